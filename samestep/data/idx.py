@@ -1,0 +1,101 @@
+"""MNIST's file format: four IDX files, on this machine or downloaded once."""
+
+import gzip
+import hashlib
+import math
+import re
+import struct
+import zlib
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from samestep import cache
+from samestep.contract import Array
+from samestep.data.source import Contents, Source, Wanted, save_part
+from samestep.errors import BadInput
+from samestep.specs.schema import Schema
+
+MAX_BYTES = 8 * 2**30
+NAMES = {
+    "train": ("train-images-idx3-ubyte", "train-labels-idx1-ubyte"),
+    "test": ("t10k-images-idx3-ubyte", "t10k-labels-idx1-ubyte"),
+}
+_ALL_NAMES = [name for pair in NAMES.values() for name in pair]
+
+
+def find(folder: Path) -> dict[str, Path]:
+    """The IDX files in a folder by their usual names, compressed or not. Mirrors differ in dots and case."""
+    files = sorted(file for file in folder.glob("*") if file.is_file())
+    present = {re.sub(r"[._]", "-", file.name.lower().removesuffix(".gz")): file for file in files}
+    return {name: present[name] for name in _ALL_NAMES if name in present}
+
+
+class Idx(Source, frozen=True):
+    path: str = ""
+    url: str = ""  # the folder to download from where `path` has no copy
+    md5: dict[str, str] = msgspec.field(default_factory=dict)  # by name: with .gz, of the compressed file
+
+    def files(self) -> list[Path]:
+        return list(self._on_this_machine().values())
+
+    def write(self, folder: Path, wanted: Wanted) -> Contents:
+        files = self._on_this_machine()
+        missing = [name for name in _ALL_NAMES if name not in files]
+        if missing and not self.url:
+            raise BadInput(f"{self.path} lacks {', '.join(missing)}")
+        arrays = {name: self._read(name, files[name]) if name in files else self._download(name) for name in _ALL_NAMES}
+        classes = np.unique(np.concatenate([arrays[labels] for _, labels in NAMES.values()]))
+        shape = arrays[NAMES["train"][0]].shape[1:]
+        for part, (images_name, labels_name) in NAMES.items():
+            images, labels = arrays[images_name], arrays[labels_name]
+            if images.ndim != 3 or images.shape[1:] != shape or labels.shape != images.shape[:1]:
+                raise BadInput(f"{images_name} of shape {images.shape} and its labels {labels.shape} don't match")
+            order = np.random.default_rng(self.seed).permutation(len(labels))
+            save_part(folder, part, images[order, :, :, None], np.searchsorted(classes, labels[order]))
+        return Contents(Schema("image", (*shape, 1), len(classes)), tuple(map(str, classes)))
+
+    def _on_this_machine(self) -> dict[str, Path]:
+        return find(Path(self.path)) if self.path else {}
+
+    def _download(self, name: str) -> Array:
+        import pooch
+
+        pooch.get_logger().setLevel("WARNING")
+        try:
+            file = Path(pooch.retrieve(f"{self.url.rstrip('/')}/{name}.gz", None, path=cache.root() / "downloads"))
+        except OSError as error:
+            raise BadInput(
+                f"can't download {name}.gz from {self.url} ({type(error).__name__}); "
+                "give --data a folder that holds the four IDX files"
+            ) from None
+        try:
+            return self._read(name, file)
+        except BadInput as error:
+            file.unlink()
+            raise BadInput(f"{error}; the download was discarded, so try again") from None
+
+    def _read(self, name: str, file: Path) -> Array:
+        try:
+            with (gzip.open if file.suffix.lower() == ".gz" else open)(file, "rb") as stream:
+                magic = stream.read(4)
+                if magic not in (b"\0\0\x08\x01", b"\0\0\x08\x03"):
+                    raise BadInput(f"{name} is not an IDX file of bytes")
+                sizes = stream.read(4 * magic[3])
+                shape = struct.unpack(f">{magic[3]}I", sizes)
+                if math.prod(shape) > MAX_BYTES:
+                    raise BadInput(f"{name} claims shape {shape}, more than the limit of {MAX_BYTES >> 30} GiB")
+                values = stream.read(math.prod(shape) + 1)
+        except (OSError, EOFError, zlib.error, struct.error) as error:
+            raise BadInput(f"{name} is damaged: {error}") from None
+        if len(values) != math.prod(shape):
+            raise BadInput(f"{name} is damaged: its length doesn't fit its shape {shape}")
+        self._check(name, magic + sizes + values)
+        if file.suffix == ".gz":
+            self._check(f"{name}.gz", file.read_bytes())
+        return np.frombuffer(values, np.uint8).reshape(shape)
+
+    def _check(self, name: str, content: bytes) -> None:
+        if name in self.md5 and hashlib.md5(content, usedforsecurity=False).hexdigest() != self.md5[name]:
+            raise BadInput(f"{name} has the wrong checksum")

@@ -1,0 +1,54 @@
+"""What every kind of data source has in common."""
+
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from samestep.contract import Array
+from samestep.specs.reading import Record
+from samestep.specs.schema import Input, Schema
+
+
+class Wanted(msgspec.Struct, frozen=True):
+    """What the model takes. Some files can be read either way: rows of pixels are a table or images."""
+
+    input: Input
+    size: int | None = None  # a pretrained model's square RGB input
+
+
+class Contents(msgspec.Struct, frozen=True):
+    """What a source found, beside the arrays."""
+
+    schema: Schema
+    class_names: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()  # what was done to the data, for the user
+    decode_seconds: float = 0.0  # to decode and resize every picture
+
+
+class Source(Record, frozen=True):
+    """A dataset file's fields, apart from `source`, which names the subclass."""
+
+    about: str = ""
+    seed: int = 0
+
+    def files(self) -> list[Path]:
+        """The files whose change makes the cached arrays stale."""
+        return []
+
+    def write(self, folder: Path, wanted: Wanted) -> Contents:
+        """Write the parts "train", shuffled, and "test" at `part_files`.
+
+        Inputs are float32 features, int32 tokens or uint8 pixels (height, width, channels); labels int32.
+        """
+        raise NotImplementedError
+
+
+def part_files(folder: Path, part: str) -> tuple[Path, Path]:
+    return folder / f"{part}-inputs.npy", folder / f"{part}-labels.npy"
+
+
+def save_part(folder: Path, part: str, inputs: Array, labels: Array) -> None:
+    inputs_file, labels_file = part_files(folder, part)
+    np.save(inputs_file, np.ascontiguousarray(inputs))
+    np.save(labels_file, labels.astype(np.int32))

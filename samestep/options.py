@@ -1,0 +1,63 @@
+"""The options of `pytest benchmarks/` and of the `samestep` command, declared once for both."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+STYLES = ("stock", "tuned")
+DEVICES = ("cpu", "gpu")
+PRECISIONS = ("fp32", "tf32", "bf16")
+DEFAULT_MODELS = ("lr", "lstm", "lenet")
+DEFAULT_THREADS = (1, 2, 4, 8)
+
+
+@dataclass(frozen=True)
+class Option:
+    flag: str
+    metavar: str | None  # None for a switch
+    help: str
+    repeatable: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.flag.removeprefix("--").replace("-", "_")
+
+    def declare(self, add: Callable[..., Any]) -> None:
+        """`add` is argparse's `add_argument` or pytest's `addoption`. Values stay text until a plan is made."""
+        if self.metavar is None:
+            add(self.flag, action="store_true", help=self.help)
+        else:
+            add(self.flag, action="append" if self.repeatable else "store", metavar=self.metavar, help=self.help)
+
+
+FRAMEWORK = Option("--framework", "NAME", "a framework's name or folder (default: all)", repeatable=True)
+MODEL = Option("--model", "NAME", "a model's name or file (default: lr, lstm, lenet)", repeatable=True)
+DATA = Option("--data", "NAME", "a dataset's name, file or folder (default: the model's own)", repeatable=True)
+DEVICE = Option("--device", "DEVICE", "cpu or gpu (default: cpu)", repeatable=True)
+PYTHON = Option("--python", "NAME=PATH", "run this framework in an interpreter you already have", repeatable=True)
+DEADLINE = Option("--deadline", "SECONDS", "how long a worker may stay silent, beyond its arithmetic (default: 180)")
+
+SELECT = (
+    FRAMEWORK,
+    MODEL,
+    DATA,
+    Option("--style", "STYLE", "stock or tuned (default: both)", repeatable=True),
+    Option("--threads", "N", "physical cores (default: 1, 2, 4, 8, as far as the machine goes)", repeatable=True),
+    DEVICE,
+    Option("--precision", "NAME", "fp32, tf32 or bf16 (default: fp32)", repeatable=True),
+    Option("--batch-size", "N", "examples in a step (default: the model's own)", repeatable=True),
+    PYTHON,
+    DEADLINE,
+)
+EPOCHS = Option("--epochs", "N", "the length of the whole training (default: the model's own)")
+RUN = (
+    Option("--full", None, "measure every epoch instead of projecting from a sample"),
+    Option("--repeat", "N", "time each case in N processes, in shuffled passes (default: 1)"),
+    Option("--recipe", "NAME", "use this recipe for tuned, where a framework has it, instead of a trial's winner"),
+    EPOCHS,
+)
+TRAIN = (
+    EPOCHS,
+    Option("--target", "ACCURACY", "also report the time to this test accuracy, such as 0.87"),
+    Option("--output", "DIR", "where curves and final weights go (default: a new folder in trainings/)"),
+)

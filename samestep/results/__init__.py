@@ -1,0 +1,1 @@
+"""What a run found: its records, its file and its tables."""

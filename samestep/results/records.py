@@ -1,0 +1,123 @@
+"""The result of one case. Its fields are the `extra_info` of a saved run, so old ones must go on loading."""
+
+import statistics
+from typing import Literal
+
+import msgspec
+
+Status = Literal["ok", "unavailable", "unsupported", "failed"]
+
+
+class GpuUse(msgspec.Struct, frozen=True, kw_only=True):
+    """From NVML. A card that doesn't report a figure leaves it None."""
+
+    card: str
+    driver: str
+    peak_memory_bytes: int | None = None
+    utilisation: float | None = None  # the share of the time in which a kernel ran
+    joules_per_step: float | None = None
+
+
+class Curves(msgspec.Struct, frozen=True, kw_only=True):
+    """A whole training: one value for each epoch."""
+
+    seconds: list[float]  # of training so far, without the evaluations
+    loss: list[float]
+    test_accuracy: list[float]
+
+
+class Extraction(msgspec.Struct, frozen=True, kw_only=True):
+    """The pass of a frozen body over every picture, before the classifier trains."""
+
+    examples: int
+    decode_seconds: float  # once for all frameworks
+    seconds: float
+    waiting_seconds: float  # the part of `seconds` without input
+    projected: bool
+    error: float  # of the features, against the reference's
+
+
+class Result(msgspec.Struct, frozen=True, kw_only=True):
+    # The case
+    framework: str
+    title: str
+    asked_version: str = ""
+    model: str
+    data: str
+    style: str
+    device: str
+    threads: int
+    nodes: int = 1
+    precision: str
+    batch_size: int
+    digest: str  # of the layers, optimizer, batch size and examples
+    parameters: int
+    flops_per_step: int
+    steps_per_epoch: int
+    epochs: int
+
+    # How it ended
+    status: Status = "ok"
+    reason: str = ""
+    notes: list[str] = []
+    version: str = ""
+    versions: dict[str, str] = {}
+    packages: list[str] = []
+    recipe: str = ""
+    recipe_about: str = ""
+
+    # The proof
+    update_error: float | None = None
+    worst_tensor: str = ""
+    loss_error: float | None = None
+    tolerance: float | None = None
+    attempts: int = 0
+
+    # The timing
+    samples: list[list[float]] = []  # seconds per step: the rounds of each process
+    projected: bool = True
+    steps_per_round: int = 0
+    cores_busy: float | None = None
+    peak_rss_bytes: int | None = None
+    import_seconds: float | None = None
+    build_seconds: float | None = None
+    first_step_seconds: float | None = None  # with whatever it compiles
+    gpu: GpuUse | None = None
+    extraction: Extraction | None = None
+
+    # A whole training
+    curves: Curves | None = None
+    test_accuracy: float | None = None
+    target: float | None = None
+    seconds_to_target: float | None = None
+    predictions_per_second: float | None = None
+    latency_seconds: float | None = None
+
+    @property
+    def label(self) -> str:
+        return f"{self.framework}=={self.asked_version}" if self.asked_version else self.framework
+
+    @property
+    def name(self) -> str:
+        """What `pytest -k` matches."""
+        where = f"{self.device}-{self.threads}t" + (f"-{self.nodes}n" if self.nodes > 1 else "")
+        return f"{self.model}-{self.data}-b{self.batch_size}-{self.label}-{self.style}-{where}-{self.precision}"
+
+    @property
+    def fullname(self) -> str:
+        """What a baseline matches on: what is computed and its settings, not the version or the recipe."""
+        return f"{self.name}-{self.digest}"
+
+    @property
+    def rounds(self) -> list[float]:
+        return [sample for process in self.samples for sample in process]
+
+    @property
+    def step_seconds(self) -> float:
+        return statistics.median(self.rounds)
+
+    @property
+    def training_seconds(self) -> float:
+        """Every step of every epoch. Where they were measured, the slow epochs count too."""
+        step = self.step_seconds if self.projected else statistics.fmean(self.rounds)
+        return step * self.steps_per_epoch * self.epochs

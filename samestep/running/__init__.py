@@ -1,0 +1,1 @@
+"""From a selection to results: environments, worker processes, measurements and their order."""

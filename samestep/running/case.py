@@ -1,0 +1,77 @@
+"""What is measured: a workload, and the framework and settings that compute it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from samestep.cache import digest
+from samestep.contract import Job, Layer, walk
+from samestep.data.dataset import Dataset
+from samestep.results.records import Result
+from samestep.running.workers import Problem
+from samestep.specs.cost import parameters, training_flops
+from samestep.specs.framework import Framework
+from samestep.specs.model import Model
+
+
+@dataclass(frozen=True, eq=False)
+class Workload:
+    model: Model
+    dataset: Dataset
+    layers: tuple[Layer, ...]
+    batch_size: int
+    epochs: int
+
+    @cached_property
+    def problem(self) -> Problem:
+        job = Job(self.layers, self.model.optimizer, self.batch_size, self.dataset.contents.schema.padded)
+        examples = self.dataset.train
+        if pretrained := self.model.pretrained:
+            examples = replace(examples, mean=pretrained.mean, deviation=pretrained.deviation)
+        computed = job.layers, job.optimizer, job.batch_size, self.dataset.digest, self.model.pretrained
+        return Problem(job, examples, digest(*computed))
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    framework: Framework
+    workload: Workload
+    style: str
+    device: str = "cpu"
+    threads: int = 1
+    precision: str = "fp32"
+
+    def job(self, recipe: str) -> Job:
+        settings = {"style": self.style, "device": self.device, "precision": self.precision, "recipe": recipe}
+        return replace(self.workload.problem.job, threads=self.threads, **settings)  # type: ignore[arg-type]
+
+    def recipes(self) -> list[str]:
+        """The ways to run this case, the preferred one first."""
+        layers = self.workload.layers[-1:] if self.workload.model.frozen else self.workload.layers
+        kinds = {layer.kind for layer in walk(layers)}
+        fitting = [name for name, recipe in self.framework.manifest.recipes.items() if recipe.fits(self.device, kinds)]
+        return fitting if self.style == "tuned" and fitting else [""]
+
+    def blank_result(self) -> Result:
+        workload = self.workload
+        return Result(
+            framework=self.framework.name,
+            title=self.framework.manifest.title,
+            asked_version=self.framework.version,
+            model=workload.model.name,
+            data=workload.dataset.name,
+            style=self.style,
+            device=self.device,
+            threads=self.threads,
+            precision=self.precision,
+            batch_size=workload.batch_size,
+            digest=workload.problem.digest,
+            parameters=parameters(workload.layers),
+            flops_per_step=workload.batch_size * training_flops(workload.layers),
+            steps_per_epoch=workload.problem.steps_per_epoch,
+            epochs=workload.epochs,
+            notes=list(workload.dataset.contents.notes),
+        )
+
+    @cached_property
+    def name(self) -> str:
+        return self.blank_result().name

@@ -1,0 +1,83 @@
+"""Times a verified trainer. docs/method.md explains the projection."""
+
+import math
+import statistics
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from samestep.errors import Failed
+from samestep.running.workers import Timed, Worker
+
+ROUND_SECONDS = 0.15
+SAMPLE_SECONDS = 0.75
+FEWEST_ROUNDS, MOST_ROUNDS = 3, 25
+SLOW_STEP_SECONDS = 0.5  # beside this, no framework's cost per call matters
+
+
+@dataclass(frozen=True)
+class Sample:
+    step_seconds: list[float]
+    blocks: list[Timed]
+
+    @property
+    def cores_busy(self) -> float:
+        return sum(block.busy for block in self.blocks) / sum(block.seconds for block in self.blocks)
+
+
+class Epochs:
+    """Walks on through the batches, so that each block meets the memory traffic of a real training."""
+
+    def __init__(self, worker: Worker, batches: int) -> None:
+        self.worker, self.batches, self.position = worker, batches, 0
+
+    def block(self, steps: int) -> Timed:
+        if self.position + steps > self.batches:
+            self.position = 0
+        timed = self.worker.train(self.position, steps)
+        self.position += steps
+        if not math.isfinite(timed.loss):
+            raise Failed("the loss diverged; lower the learning rate or scale the inputs")
+        return timed
+
+    def whole(self, epochs: int, each: Callable[[int, Timed], None]) -> Sample:
+        """Measure every epoch."""
+        blocks = []
+        for epoch in range(1, epochs + 1):
+            blocks.append(self.block(self.batches))
+            each(epoch, blocks[-1])
+        return Sample([block.seconds / block.steps for block in blocks], blocks)
+
+    def sample(self, warm: Timed, seconds: float = SAMPLE_SECONDS) -> Sample:
+        """Rounds of a few steps, each projected to an epoch. `warm` is the last verified block."""
+        if warm.seconds / warm.steps > SLOW_STEP_SECONDS:
+            blocks = [self.block(1) for _ in range(FEWEST_ROUNDS)]
+            if min(block.seconds for block in blocks) > SLOW_STEP_SECONDS:  # and not just compiling
+                return Sample([block.seconds for block in blocks], blocks)
+        single = statistics.median(self.block(1).seconds for _ in range(3))
+        steps = self._round_steps(warm, single)
+        blocks = list(self._rounds(steps, seconds))
+        return Sample([self._projected(block, single) for block in blocks], blocks)
+
+    def _round_steps(self, block: Timed, single: float) -> int:
+        """Warm up with longer and longer blocks, until one dwarfs both the clock's noise and a single call."""
+        enough = max(ROUND_SECONDS, 3 * single)
+        steps = min(self.batches, max(3, math.ceil(enough / (block.seconds / block.steps))))
+        while steps < self.batches and (block := self.block(steps)).seconds < 0.8 * enough:
+            steps = min(self.batches, math.ceil(steps * min(10, 1.1 * enough / block.seconds)))
+        return steps
+
+    def _rounds(self, steps: int, seconds: float) -> Iterator[Timed]:
+        spent, count = 0.0, 0
+        most = MOST_ROUNDS * seconds / SAMPLE_SECONDS
+        while count < FEWEST_ROUNDS or (spent < seconds and (count < most or self.worker.job.device == "gpu")):
+            block = self.block(steps)
+            spent, count = spent + block.seconds, count + 1
+            yield block
+
+    def _projected(self, block: Timed, single: float) -> float:
+        """Seconds per step over an epoch, which pays once for what a call costs beside its steps."""
+        if block.steps == self.batches:
+            return block.seconds / block.steps
+        per_call = max(0, single - (block.seconds - single) / (block.steps - 1))
+        per_call = min(per_call, block.seconds / 2)  # a disturbed `single` must not make a round look free
+        return (block.seconds - per_call) / block.steps + per_call / self.batches

@@ -1,0 +1,1 @@
+"""What users write: model files, dataset files and framework manifests, checked and made into records."""

@@ -1,0 +1,40 @@
+"""Compares a worker's inference with the reference's."""
+
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from samestep.contract import Array
+from samestep.errors import Failed
+from samestep.running.workers import Problem, Worker, reference_worker
+from samestep.verification.tolerance import OUTPUT_TOLERANCE
+
+EXAMPLES = 4
+
+
+def prediction_error(worker: Worker, problem: Problem, weights: Path) -> float:
+    """Build the worker's predictor and verify it at the problem's batch size, or raise Failed."""
+    expected = _expected(problem, weights, weights.stat().st_mtime_ns)
+    worker.build_predictor(problem.job, weights)
+    return output_error(worker, worker.predict(replace(problem.examples, count=len(expected))).outputs, expected)
+
+
+def output_error(worker: Worker, actual: Array, expected: Array) -> float:
+    name, allowed = worker.job.layers[-1].name, OUTPUT_TOLERANCE[worker.job.precision]
+    if actual.shape != expected.shape:
+        raise Failed(f"in inference {name} gives shape {actual.shape[1:]}, not {expected.shape[1:]}")
+    error = float(np.sqrt(np.square(actual - expected).sum() / np.square(expected).sum()))
+    if not error <= allowed:
+        raise Failed(f"in inference {name} differs from the reference by {error:.1e}, where {allowed:.0e} is allowed")
+    return error
+
+
+@lru_cache(maxsize=16)
+def _expected(problem: Problem, weights: Path, modified: int) -> Array:
+    count = min(EXAMPLES, problem.examples.count)
+    job = replace(problem.job, batch_size=count)
+    with reference_worker(job) as worker:
+        worker.build_predictor(job, weights)
+        return worker.predict(replace(problem.examples, count=count)).outputs

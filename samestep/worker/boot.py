@@ -1,0 +1,37 @@
+"""A worker's entry point, run by path: `python -I boot.py [CORES]`.
+
+samestep is not installed in a framework's environment, and nothing here may import NumPy before the cores
+are pinned, because thread pools size themselves on import.
+"""
+
+import contextlib
+import importlib.util
+import os
+import sys
+from pathlib import Path
+from types import ModuleType
+
+
+def load_package(name: str, file: Path) -> ModuleType:
+    """Import `file` as the package `name`, whose modules are the files beside it."""
+    spec = importlib.util.spec_from_file_location(name, file, submodule_search_locations=[str(file.parent)])
+    assert spec and spec.loader
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def main() -> None:
+    if cores := sys.argv[1:]:
+        os.sched_setaffinity(0, map(int, cores))
+    with contextlib.suppress(OSError):  # Linux only: when memory runs out, lose the case and not the run
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    load_package("samestep", Path(__file__).parents[1] / "__init__.py")
+
+    from samestep.worker.server import serve
+
+    serve()
+
+
+if __name__ == "__main__":
+    main()
