@@ -27,22 +27,35 @@ class Option:
         if self.metavar is None:
             add(self.flag, action="store_true", help=self.help)
         else:
-            add(self.flag, action="append" if self.repeatable else "store", metavar=self.metavar, help=self.help)
+            add(
+                self.flag,
+                action="append" if self.repeatable else "store",
+                metavar=self.metavar,
+                help=self.help,
+            )
 
 
 FRAMEWORK = Option("--framework", "NAME", "a framework's name or folder (default: all)", repeatable=True)
 MODEL = Option("--model", "NAME", "a model's name or file (default: lr, lstm, lenet)", repeatable=True)
-DATA = Option("--data", "NAME", "a dataset's name, file or folder (default: the model's own)", repeatable=True)
+DATA = Option(
+    "--data", "NAME", "a dataset's name, file or folder (default: the model's own)", repeatable=True
+)
 DEVICE = Option("--device", "DEVICE", "cpu or gpu (default: cpu)", repeatable=True)
-PYTHON = Option("--python", "NAME=PATH", "run this framework in an interpreter you already have", repeatable=True)
-DEADLINE = Option("--deadline", "SECONDS", "how long a worker may stay silent, beyond its arithmetic (default: 180)")
+PYTHON = Option(
+    "--python", "NAME=PATH", "run this framework in an interpreter you already have", repeatable=True
+)
+DEADLINE = Option(
+    "--deadline", "SECONDS", "how long a worker may stay silent, beyond its arithmetic (default: 180)"
+)
 
 SELECT = (
     FRAMEWORK,
     MODEL,
     DATA,
     Option("--style", "STYLE", "stock or tuned (default: both)", repeatable=True),
-    Option("--threads", "N", "physical cores (default: 1, 2, 4, 8, as far as the machine goes)", repeatable=True),
+    Option(
+        "--threads", "N", "physical cores (default: 1, 2, 4, 8, as far as the machine goes)", repeatable=True
+    ),
     DEVICE,
     Option("--precision", "NAME", "fp32, tf32 or bf16 (default: fp32)", repeatable=True),
     Option("--batch-size", "N", "examples in a step (default: the model's own)", repeatable=True),
@@ -53,7 +66,9 @@ EPOCHS = Option("--epochs", "N", "the length of the whole training (default: the
 RUN = (
     Option("--full", None, "measure every epoch instead of projecting from a sample"),
     Option("--repeat", "N", "time each case in N processes, in shuffled passes (default: 1)"),
-    Option("--recipe", "NAME", "use this recipe for tuned, where a framework has it, instead of a trial's winner"),
+    Option(
+        "--recipe", "NAME", "use this recipe for tuned, where a framework has it, instead of a trial's winner"
+    ),
     EPOCHS,
 )
 TRAIN = (

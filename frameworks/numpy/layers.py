@@ -180,7 +180,9 @@ class Network:
         self.dtype = np.float64 if job.precision == "fp64" else np.float32
         self.operations: dict[str, Operation] = {}
         for layer in reversed(list(walk(job.layers))):  # a block after the layers inside it
-            tensors = {role: tensor.astype(self.dtype) for role, tensor in weights.get(layer.name, {}).items()}
+            tensors = {
+                role: tensor.astype(self.dtype) for role, tensor in weights.get(layer.name, {}).items()
+            }
             operation = self.operations[layer.name] = KINDS[layer.kind](layer, tensors)
             if isinstance(operation, Residual):
                 operation.main = Chain(layer.layers, self.operations)

@@ -91,7 +91,9 @@ class Attention(Operation):
         batch, tokens, size = x.shape
         self.x = x.reshape(-1, size)
         projected = self.x @ self.weights["kernel"] + self.weights["bias"]
-        self.q, self.k, self.v = projected.reshape(batch, tokens, 3, self.layer.heads, -1).transpose(2, 0, 3, 1, 4)
+        self.q, self.k, self.v = projected.reshape(batch, tokens, 3, self.layer.heads, -1).transpose(
+            2, 0, 3, 1, 4
+        )
         self.scale = self.q.shape[-1] ** -0.5
         scores = (self.q * self.scale) @ self.k.swapaxes(2, 3)
         if state.real is not None:
@@ -103,7 +105,11 @@ class Attention(Operation):
 
     def backward(self, dy: Array) -> Array:
         rows = dy.reshape(self.mixed.shape)
-        dmixed = (rows @ self.weights["output_kernel"].T).reshape(*dy.shape[:2], self.layer.heads, -1).swapaxes(1, 2)
+        dmixed = (
+            (rows @ self.weights["output_kernel"].T)
+            .reshape(*dy.shape[:2], self.layer.heads, -1)
+            .swapaxes(1, 2)
+        )
         dshares = dmixed @ self.v.swapaxes(2, 3)
         dscores = self.scale * self.shares * (dshares - (dshares * self.shares).sum(-1, keepdims=True))
         parts = [dscores @ self.k, dscores.swapaxes(2, 3) @ self.q, self.shares.swapaxes(2, 3) @ dmixed]

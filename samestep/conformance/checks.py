@@ -38,7 +38,9 @@ def block_equals_single_steps(worker: Worker, problem: Problem) -> None:
     block = worker.train(batches.start, len(batches))
     first = start.stages[0].expected
     expected = Expected(first.initial, singly, len(batches), np.ones_like(first.occurrences))
-    error, name = max((error, name) for name, error in update_errors(worker.job, expected, worker.weights()).items())
+    error, name = max(
+        (error, name) for name, error in update_errors(worker.job, expected, worker.weights()).items()
+    )
     allowed = tolerance(worker.job)
     if error > allowed.update or not abs(block.loss - loss) <= allowed.loss:
         raise Failed(
@@ -57,8 +59,12 @@ def own_dropout(worker: Worker, problem: Problem) -> None:
     for batch, example in enumerate(problem.examples.read(0, 2)):
         worker.train(batch, 1)
         after = worker.weights()
-        kernel, bias = (after[classifier.name][role] - before[classifier.name][role] for role in ("kernel", "bias"))
-        masks.append(kernel[:, 0] / (bias * example))  # at a batch of one, that is what the inputs were multiplied by
+        kernel, bias = (
+            after[classifier.name][role] - before[classifier.name][role] for role in ("kernel", "bias")
+        )
+        masks.append(
+            kernel[:, 0] / (bias * example)
+        )  # at a batch of one, that is what the inputs were multiplied by
         before = after
     kept = np.array(masks) != 0
     if abs(kept.mean() - (1 - dropout.rate)) > 0.05:  # seven standard deviations
@@ -89,7 +95,11 @@ def _workload(model: str) -> Workload:
 
 
 CHECKS = (
-    *(Check(file.stem, steps_and_predictions) for file in sorted(MODELS.glob("*.toml")) if file.stem != "dropout"),
+    *(
+        Check(file.stem, steps_and_predictions)
+        for file in sorted(MODELS.glob("*.toml"))
+        if file.stem != "dropout"
+    ),
     Check("convolutions", block_equals_single_steps),
     Check("recurrent", block_equals_single_steps),
     Check("dropout", own_dropout),

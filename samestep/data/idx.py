@@ -45,13 +45,18 @@ class Idx(Source, frozen=True):
         missing = [name for name in _ALL_NAMES if name not in files]
         if missing and not self.url:
             raise BadInput(f"{self.path} lacks {', '.join(missing)}")
-        arrays = {name: self._read(name, files[name]) if name in files else self._download(name) for name in _ALL_NAMES}
+        arrays = {
+            name: self._read(name, files[name]) if name in files else self._download(name)
+            for name in _ALL_NAMES
+        }
         classes = np.unique(np.concatenate([arrays[labels] for _, labels in NAMES.values()]))
         shape = arrays[NAMES["train"][0]].shape[1:]
         for part, (images_name, labels_name) in NAMES.items():
             images, labels = arrays[images_name], arrays[labels_name]
             if images.ndim != 3 or images.shape[1:] != shape or labels.shape != images.shape[:1]:
-                raise BadInput(f"{images_name} of shape {images.shape} and its labels {labels.shape} don't match")
+                raise BadInput(
+                    f"{images_name} of shape {images.shape} and its labels {labels.shape} don't match"
+                )
             order = np.random.default_rng(self.seed).permutation(len(labels))
             save_part(folder, part, images[order, :, :, None], np.searchsorted(classes, labels[order]))
         return Contents(Schema("image", (*shape, 1), len(classes)), tuple(map(str, classes)))
@@ -64,7 +69,9 @@ class Idx(Source, frozen=True):
 
         pooch.get_logger().setLevel("WARNING")
         try:
-            file = Path(pooch.retrieve(f"{self.url.rstrip('/')}/{name}.gz", None, path=cache.root() / "downloads"))
+            file = Path(
+                pooch.retrieve(f"{self.url.rstrip('/')}/{name}.gz", None, path=cache.root() / "downloads")
+            )
         except OSError as error:
             raise BadInput(
                 f"can't download {name}.gz from {self.url} ({type(error).__name__}); "
@@ -85,7 +92,9 @@ class Idx(Source, frozen=True):
                 sizes = stream.read(4 * magic[3])
                 shape = struct.unpack(f">{magic[3]}I", sizes)
                 if math.prod(shape) > MAX_BYTES:
-                    raise BadInput(f"{name} claims shape {shape}, more than the limit of {MAX_BYTES >> 30} GiB")
+                    raise BadInput(
+                        f"{name} claims shape {shape}, more than the limit of {MAX_BYTES >> 30} GiB"
+                    )
                 values = stream.read(math.prod(shape) + 1)
         except (OSError, EOFError, zlib.error, struct.error) as error:
             raise BadInput(f"{name} is damaged: {error}") from None

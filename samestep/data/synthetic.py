@@ -29,7 +29,9 @@ class Synthetic(Source, frozen=True, kw_only=True):
 
     def write(self, folder: Path, wanted: Wanted) -> Contents:
         if (values := self.examples * math.prod(self.schema().shape)) > MAX_VALUES:
-            raise BadInput(f"{values:,} values are more than the limit of {MAX_VALUES:,}; ask for fewer examples")
+            raise BadInput(
+                f"{values:,} values are more than the limit of {MAX_VALUES:,}; ask for fewer examples"
+            )
         random = np.random.default_rng(self.seed)
         labels = random.integers(self.classes, size=self.examples + math.ceil(self.examples / 10))
         inputs = self.inputs(random, labels)

@@ -101,7 +101,9 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     def name(self) -> str:
         """What `pytest -k` matches."""
         where = f"{self.device}-{self.threads}t" + (f"-{self.nodes}n" if self.nodes > 1 else "")
-        return f"{self.model}-{self.data}-b{self.batch_size}-{self.label}-{self.style}-{where}-{self.precision}"
+        return (
+            f"{self.model}-{self.data}-b{self.batch_size}-{self.label}-{self.style}-{where}-{self.precision}"
+        )
 
     @property
     def fullname(self) -> str:

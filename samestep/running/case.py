@@ -48,7 +48,11 @@ class Case:
         """The ways to run this case, the preferred one first."""
         layers = self.workload.layers[-1:] if self.workload.model.frozen else self.workload.layers
         kinds = {layer.kind for layer in walk(layers)}
-        fitting = [name for name, recipe in self.framework.manifest.recipes.items() if recipe.fits(self.device, kinds)]
+        fitting = [
+            name
+            for name, recipe in self.framework.manifest.recipes.items()
+            if recipe.fits(self.device, kinds)
+        ]
         return fitting if self.style == "tuned" and fitting else [""]
 
     def blank_result(self) -> Result:

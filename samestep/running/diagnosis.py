@@ -57,5 +57,7 @@ def explain(error: str, log: str) -> NoTiming:
             fix = "run `sudo apt-get install {}` or `sudo dnf install {}`".format(*packages)
             return Failed(f"the system library {missing[0]} is missing; {fix}")
         if missing[0] in error:
-            return Failed(f"the system library {missing[0]} is missing; `apt-file search {missing[0]}` names its package")
+            return Failed(
+                f"the system library {missing[0]} is missing; `apt-file search {missing[0]}` names its package"
+            )
     return Failed(" ".join(error.split())[:400])

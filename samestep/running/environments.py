@@ -54,7 +54,11 @@ class Environment:
     @property
     def _python_request(self) -> str:
         wanted = self.framework.manifest.python
-        return ".".join(map(str, sys.version_info[:2])) if platform.python_version() in SpecifierSet(wanted) else wanted
+        return (
+            ".".join(map(str, sys.version_info[:2]))
+            if platform.python_version() in SpecifierSet(wanted)
+            else wanted
+        )
 
     @property
     def _options(self) -> tuple[str, ...]:
@@ -65,7 +69,15 @@ class Environment:
         base = sys.executable if own else self._python_request
         self._uv("venv", "--no-project", "--python-preference", "system", "--python", base, str(folder))
         (folder / "requirements.txt").write_text(self.requirements)
-        install = ("pip", "install", "--compile-bytecode", "--python", str(self.python), "-r", "requirements.txt")
+        install = (
+            "pip",
+            "install",
+            "--compile-bytecode",
+            "--python",
+            str(self.python),
+            "-r",
+            "requirements.txt",
+        )
         # The options choose a vendor's own index, which a machine that has its own source of wheels may lack.
         if self._options and not any(name in os.environ for pair in _PIP_SETTINGS.items() for name in pair):
             try:
@@ -77,7 +89,11 @@ class Environment:
     def _uv(self, *arguments: str) -> None:
         from uv import find_uv_bin
 
-        settings = {ours: ",".join(os.environ[pips].split()) for pips, ours in _PIP_SETTINGS.items() if pips in os.environ}
+        settings = {
+            ours: ",".join(os.environ[pips].split())
+            for pips, ours in _PIP_SETTINGS.items()
+            if pips in os.environ
+        }
         done = subprocess.run(
             [find_uv_bin(), "--quiet", "--color", "never", *arguments],
             env=settings | dict(os.environ),

@@ -41,7 +41,9 @@ class Measurement:
             proof = prove(worker, problem)
             fields = self._identity(worker) | _evidence(proof)
             if self.plan.mode != "verify":
-                fields |= _timing(self._time(worker, problem, proof)) | {"projected": self.plan.mode == "sample"}
+                fields |= _timing(self._time(worker, problem, proof)) | {
+                    "projected": self.plan.mode == "sample"
+                }
             fields["peak_rss_bytes"] = worker.peak_rss_bytes()
         return msgspec.structs.replace(case.blank_result(), **fields)
 
@@ -50,7 +52,9 @@ class Measurement:
 
     def _time(self, worker: Worker, problem: Problem, proof: Proof) -> Sample:
         epochs, warm = Epochs(worker, problem.steps_per_epoch), proof.blocks[-1]
-        if any(layer.kind == "dropout" for layer in walk(problem.job.layers)):  # now with the framework's own masks
+        if any(
+            layer.kind == "dropout" for layer in walk(problem.job.layers)
+        ):  # now with the framework's own masks
             save_weights(worker.scratch / "unmasked.npz", verification_weights(problem.job))
             worker.build(problem, worker.scratch / "unmasked.npz")
             epochs.block(1)
@@ -78,4 +82,8 @@ def _evidence(proof: Proof) -> Fields:
 
 
 def _timing(sample: Sample) -> Fields:
-    return {"samples": [sample.step_seconds], "steps_per_round": sample.blocks[0].steps, "cores_busy": sample.cores_busy}
+    return {
+        "samples": [sample.step_seconds],
+        "steps_per_round": sample.blocks[0].steps,
+        "cores_busy": sample.cores_busy,
+    }

@@ -50,7 +50,9 @@ def make_plan(given: Options, mode: Mode = "sample") -> Plan:
         styles = ["tuned"]
     # A GPU case gets the most cores that were asked for and exist, so that they never hold it back.
     gpu_threads = max((count for count in threads if count <= cores), default=min(threads))
-    places = [(device, count) for device in devices for count in (threads if device == "cpu" else [gpu_threads])]
+    places = [
+        (device, count) for device in devices for count in (threads if device == "cpu" else [gpu_threads])
+    ]
     recipes = {name for framework in frameworks for name in framework.manifest.recipes}
     if (recipe := given.get("recipe") or "") and recipe not in recipes:
         raise unknown("recipe", recipe, sorted(recipes))
@@ -63,7 +65,9 @@ def make_plan(given: Options, mode: Mode = "sample") -> Plan:
     }
     cases = [
         Case(framework, workload, style, device, count, precision)
-        for workload, precision, framework in itertools.product(choose_workloads(given), precisions, frameworks)
+        for workload, precision, framework in itertools.product(
+            choose_workloads(given), precisions, frameworks
+        )
         for style, (device, count) in itertools.product(styles or framework.manifest.styles, places)
     ]
     return Plan(cases, mode, recipe=recipe, **settings)
@@ -86,7 +90,13 @@ def choose_workloads(given: Options) -> list[Workload]:
         for choice in values(given, "data") or [_own_data(model)]:
             dataset = _dataset(model, choice, given)
             if (kind := dataset.contents.schema.input) != model.input:
-                misfits.append((model.name, choice, f"{model.name} takes {model.input} data, but {dataset.name} is {kind} data"))
+                misfits.append(
+                    (
+                        model.name,
+                        choice,
+                        f"{model.name} takes {model.input} data, but {dataset.name} is {kind} data",
+                    )
+                )
                 continue
             used |= {model.name, choice}
             layers = model.layers(dataset.contents.schema)
@@ -100,7 +110,11 @@ def choose_workloads(given: Options) -> list[Workload]:
     for name, choice, complaint in misfits:  # what was asked for by name must be of use
         if choice not in used or (given.get("model") and name not in used):
             raise BadInput(complaint)
-    _distinct("datasets", [each.dataset.name for each in workloads], [(each.model.name, each.batch_size) for each in workloads])
+    _distinct(
+        "datasets",
+        [each.dataset.name for each in workloads],
+        [(each.model.name, each.batch_size) for each in workloads],
+    )
     return workloads
 
 
@@ -160,7 +174,11 @@ def _number(given: Options, name: str, most: float) -> float | None:
 def _own_data(model: Model) -> str:
     if not (data := model.training.data):
         raise BadInput(f"{model.name} has no data of its own; give it some with --data")
-    return data if data in catalog.datasets() or not (model.file.parent / data).exists() else str(model.file.parent / data)
+    return (
+        data
+        if data in catalog.datasets() or not (model.file.parent / data).exists()
+        else str(model.file.parent / data)
+    )
 
 
 def _dataset(model: Model, choice: str, given: Options) -> Dataset:

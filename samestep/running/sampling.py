@@ -69,7 +69,9 @@ class Epochs:
     def _rounds(self, steps: int, seconds: float) -> Iterator[Timed]:
         spent, count = 0.0, 0
         most = MOST_ROUNDS * seconds / SAMPLE_SECONDS
-        while count < FEWEST_ROUNDS or (spent < seconds and (count < most or self.worker.job.device == "gpu")):
+        while count < FEWEST_ROUNDS or (
+            spent < seconds and (count < most or self.worker.job.device == "gpu")
+        ):
             block = self.block(steps)
             spent, count = spent + block.seconds, count + 1
             yield block

@@ -27,7 +27,16 @@ DEADLINE = 180.0
 SLOWEST_FLOPS = 1e9  # a deadline grows by the time that the arithmetic takes at this rate
 
 BLAS_OVERRIDES = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")  # machines set these to avoid a faulty kernel
-INHERITED = ("PATH", "LANG", "LC_ALL", "TMPDIR", "LD_LIBRARY_PATH", "CUDA_HOME", "CUDA_VISIBLE_DEVICES", *BLAS_OVERRIDES)
+INHERITED = (
+    "PATH",
+    "LANG",
+    "LC_ALL",
+    "TMPDIR",
+    "LD_LIBRARY_PATH",
+    "CUDA_HOME",
+    "CUDA_VISIBLE_DEVICES",
+    *BLAS_OVERRIDES,
+)
 THREAD_SETTINGS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
 
@@ -65,7 +74,9 @@ class Streamed:
 
 
 class Worker:
-    def __init__(self, channel: Channel, framework: Framework, job: Job, scratch: Path, deadline: float) -> None:
+    def __init__(
+        self, channel: Channel, framework: Framework, job: Job, scratch: Path, deadline: float
+    ) -> None:
         self.channel, self.job, self.scratch, self.deadline = channel, job, scratch, deadline
         started = self._call("start", folder=str(framework.folder), job=job)
         self.import_seconds: float = started["seconds"]
@@ -74,7 +85,9 @@ class Worker:
     def build(self, problem: Problem, weights: Path, head: Sequence[int] = ()) -> float:
         """Make a new trainer, and return the seconds that the adapter took."""
         self._take(problem.job)
-        return self._call("build", 1, job=self.job, weights=str(weights), examples=problem.examples, head=head)
+        return self._call(
+            "build", 1, job=self.job, weights=str(weights), examples=problem.examples, head=head
+        )
 
     def train(self, start: int, steps: int) -> Timed:
         return Timed(**self._call("train", steps, start=start, steps=steps))
@@ -82,7 +95,9 @@ class Worker:
     def save(self, path: Path) -> None:
         device = self._call("save", path=str(path))
         if device != self.job.device:
-            raise Failed(f"the {self.job.device.upper()} was asked for, but the weights are on the {device.upper()}")
+            raise Failed(
+                f"the {self.job.device.upper()} was asked for, but the weights are on the {device.upper()}"
+            )
 
     def weights(self) -> Weights:
         self.save(self.scratch / "weights.npz")
@@ -94,7 +109,9 @@ class Worker:
 
     def predict(self, examples: Examples) -> Streamed:
         path, size = self.scratch / "outputs.npy", self.job.batch_size
-        seconds = self._call("predict", 2 + examples.count // size, examples=examples, batch_size=size, path=str(path))
+        seconds = self._call(
+            "predict", 2 + examples.count // size, examples=examples, batch_size=size, path=str(path)
+        )
         return Streamed(np.load(path), **seconds)
 
     def latencies(self, examples: Examples, seconds: float) -> list[float]:
@@ -117,7 +134,9 @@ class Worker:
 
 
 @contextmanager
-def start_worker(framework: Framework, python: Path, job: Job, deadline: float = DEADLINE) -> Iterator[Worker]:
+def start_worker(
+    framework: Framework, python: Path, job: Job, deadline: float = DEADLINE
+) -> Iterator[Worker]:
     """A fresh process with the framework imported, on `job.threads` cores of its own."""
     cores = usable_cores()[: job.threads] if CAN_PIN else []
     command = [str(python), "-I", "-B", boot.__file__, *map(str, cores)]

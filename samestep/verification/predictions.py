@@ -18,7 +18,9 @@ def prediction_error(worker: Worker, problem: Problem, weights: Path) -> float:
     """Build the worker's predictor and verify it at the problem's batch size, or raise Failed."""
     expected = _expected(problem, weights, weights.stat().st_mtime_ns)
     worker.build_predictor(problem.job, weights)
-    return output_error(worker, worker.predict(replace(problem.examples, count=len(expected))).outputs, expected)
+    return output_error(
+        worker, worker.predict(replace(problem.examples, count=len(expected))).outputs, expected
+    )
 
 
 def output_error(worker: Worker, actual: Array, expected: Array) -> float:
@@ -27,7 +29,9 @@ def output_error(worker: Worker, actual: Array, expected: Array) -> float:
         raise Failed(f"in inference {name} gives shape {actual.shape[1:]}, not {expected.shape[1:]}")
     error = float(np.sqrt(np.square(actual - expected).sum() / np.square(expected).sum()))
     if not error <= allowed:
-        raise Failed(f"in inference {name} differs from the reference by {error:.1e}, where {allowed:.0e} is allowed")
+        raise Failed(
+            f"in inference {name} differs from the reference by {error:.1e}, where {allowed:.0e} is allowed"
+        )
     return error
 
 

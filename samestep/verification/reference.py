@@ -55,11 +55,17 @@ def reference(problem: Problem, seed: int) -> Reference:
     head = [int(batch * distinct + copy) for batch in first_batches for copy in copies]
     if distinct == job.batch_size:
         copies, head = np.arange(distinct), []
-    examples = problem.examples if len(stages) > 1 else replace(problem.examples, count=len(first_batches) * distinct)
+    examples = (
+        problem.examples
+        if len(stages) > 1
+        else replace(problem.examples, count=len(first_batches) * distinct)
+    )
     small = replace(problem, job=replace(job, batch_size=distinct), examples=examples)
 
     key = cache.digest(problem.digest, seed, reference_framework().source_digest, _own_source())
-    folder = cache.built(cache.root() / "references" / key, lambda into: _compute(into, small, stages, copies, seed))
+    folder = cache.built(
+        cache.root() / "references" / key, lambda into: _compute(into, small, stages, copies, seed)
+    )
     return Reference(folder / "initial.npz", head, _load(folder, small, stages))
 
 
@@ -77,7 +83,10 @@ def _first_blocks(batches: int) -> list[Block]:
 def _compute(folder: Path, small: Problem, stages: list[list[Block]], copies: np.ndarray, seed: int) -> None:
     weights = shared.verification_weights(small.job, seed)
     masks = shared.dropout_masks(small.job, small.job.batch_size, seed)
-    save_weights(folder / "initial.npz", weights | {name: {"mask": each["mask"][copies]} for name, each in masks.items()})
+    save_weights(
+        folder / "initial.npz",
+        weights | {name: {"mask": each["mask"][copies]} for name, each in masks.items()},
+    )
     losses = []
     with reference_worker(small.job) as worker:
         start = worker.scratch / "start.npz"
@@ -115,7 +124,9 @@ def _load(folder: Path, small: Problem, stages: list[list[Block]]) -> list[Stage
         if small.job.padded:
             occurrences[PADDING] = 0
     loaded, steps = [], 0
-    for number, (blocks, losses) in enumerate(zip(stages, json.loads((folder / "losses.json").read_text()), strict=True)):
+    for number, (blocks, losses) in enumerate(
+        zip(stages, json.loads((folder / "losses.json").read_text()), strict=True)
+    ):
         steps += len(_batches(blocks))
         final = load_weights(folder / f"stage-{number}.npz")
         loaded.append(Stage(blocks, losses, Expected(initial, final, steps, occurrences, gradients)))
