@@ -1,0 +1,81 @@
+"""What both styles share: the state, the loss and the update, all pure."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import optax
+from jax import Array
+
+from samestep.contract import ADAM_BETA1, ADAM_BETA2, ADAM_EPSILON, STATISTICS, Job, Optimizer, Weights, walk
+
+from .layers import Network, Tensors
+
+BUFFERS = (*STATISTICS, "mask")
+
+
+class State(NamedTuple):
+    params: Tensors
+    buffers: Tensors
+    moments: optax.OptState
+    key: Array
+
+
+Step = Callable[[State, Array, Array], tuple[State, Array]]
+"""A state, a batch's inputs and its labels, to the next state and the loss."""
+
+
+def split_weights(weights: Weights) -> tuple[Tensors, Tensors]:
+    """The tensors that follow a gradient, and the others, on the device."""
+    params: Weights = {}
+    buffers: Weights = {}
+    for name, roles in weights.items():
+        for role, tensor in roles.items():
+            (buffers if role in BUFFERS else params).setdefault(name, {})[role] = tensor
+    return jax.device_put((params, buffers))
+
+
+def optimizer(spec: Optimizer) -> optax.GradientTransformation:
+    if spec.kind == "adam":
+        return optax.adam(spec.learning_rate, ADAM_BETA1, ADAM_BETA2, ADAM_EPSILON)
+    return optax.sgd(spec.learning_rate, spec.momentum or None)
+
+
+def loss_fn(
+    params: Tensors, network: Network, buffers: Tensors, key: Array, inputs: Array, labels: Array
+) -> tuple[Array, Tensors]:
+    """The batch's mean loss, and the next buffers."""
+    logits, buffers = network(params, buffers, inputs, key)
+    if network.job.binary:
+        return optax.sigmoid_binary_cross_entropy(logits[:, 0], labels).mean(), buffers
+    return optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean(), buffers
+
+
+def step(network: Network, state: State, inputs: Array, labels: Array) -> tuple[State, Array]:
+    """Differentiate the loss and let optax update every parameter."""
+    next_key, key = jax.random.split(state.key) if _draws(network.job) else (state.key, state.key)
+    gradient = jax.value_and_grad(loss_fn, has_aux=True)
+    (loss, buffers), gradients = gradient(state.params, network, state.buffers, key, inputs, labels)
+    updates, moments = optimizer(network.job.optimizer).update(gradients, state.moments)
+    return State(optax.apply_updates(state.params, updates), buffers, moments, next_key), loss
+
+
+def _draws(job: Job) -> bool:
+    return any(layer.kind == "dropout" for layer in walk(job.layers))
+
+
+class Training:
+    """Holds the state between calls. A style adds `train`."""
+
+    def __init__(self, job: Job, weights: Weights) -> None:
+        self.job = job
+        params, buffers = split_weights(weights)
+        moments = jax.jit(optimizer(job.optimizer).init)(params)  # or each shape's zeros compile apart
+        self.state = State(params, buffers, moments, jax.random.key(0))
+
+    def weights(self) -> Weights:
+        params, buffers = jax.device_get((self.state.params, self.state.buffers))
+        return {name: roles | buffers.get(name, {}) for name, roles in params.items()}
+
+    def device(self) -> str:
+        return jax.tree.leaves(self.state.params)[0].device.platform
