@@ -1,15 +1,18 @@
 """A source's examples, prepared once in the cache."""
 
 import hashlib
+import inspect
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache as remembered
 from pathlib import Path
 
 import msgspec
 import numpy as np
+import xxhash
 
 from samestep import cache
 from samestep.data.source import Contents, Source, Wanted, part_files
+from samestep.errors import BadInput
 from samestep.specs.reading import at
 from samestep.worker.files import Examples
 
@@ -17,6 +20,7 @@ from samestep.worker.files import Examples
 class _Prepared(msgspec.Struct):
     contents: Contents
     digest: str
+    stamps: list[tuple[int, int]]  # of the arrays, as they were written
 
 
 @dataclass(frozen=True)
@@ -29,18 +33,49 @@ class Dataset:
 
 
 def prepare(name: str, source: Source, wanted: Wanted) -> Dataset:
-    stamps = [(str(file), (status := file.stat()).st_size, status.st_mtime_ns) for file in source.files()]
-    key = cache.digest(type(source).__name__, source, wanted, stamps, _readers())
+    with at(name):
+        try:
+            return _prepare(name, source, source.narrow(wanted))
+        except OSError as error:
+            place = error.filename or f"preparing it in {cache.root()}"
+            raise BadInput(f"{place}: {error.strerror or error}") from None
+        except MemoryError:
+            raise BadInput("there is too little memory to prepare it; use fewer examples") from None
+
+
+def _prepare(name: str, source: Source, wanted: Wanted) -> Dataset:
+    files = source.files()
+    reader = [_hash(file) for file in _reader(source)]  # arrays from another release's code are not reused
+    key = cache.digest(type(source).__name__, source, wanted, list(map(bytes, files)), _stamps(files), reader)
+    folder = cache.root() / "data" / key
 
     def build(folder: Path) -> None:
-        with at(name):
-            contents = source.write(folder, wanted)
-        digest = cache.digest([_sha256(file) for file in part_files(folder, "train")])
-        (folder / "dataset.json").write_bytes(msgspec.json.encode(_Prepared(contents, digest)))
+        contents = source.write(folder, wanted)
+        digest = cache.digest([_hash(file) for file in part_files(folder, "train")])
+        prepared = _Prepared(contents, digest, _stamps(_arrays(folder)))
+        (folder / "dataset.json").write_bytes(msgspec.json.encode(prepared))
 
-    folder = cache.built(cache.root() / "data" / key, build)
-    prepared = msgspec.json.decode((folder / "dataset.json").read_bytes(), type=_Prepared)
+    if not (prepared := _intact(cache.built(folder, build))):
+        cache.discard(folder)
+        if not (prepared := _intact(cache.built(folder, build))):
+            raise BadInput(f"its arrays in {folder} changed as they were written; check that disk")
     return Dataset(name, prepared.contents, prepared.digest, _part(folder, "train"), _part(folder, "test"))
+
+
+def _intact(folder: Path) -> _Prepared | None:
+    try:
+        prepared = msgspec.json.decode((folder / "dataset.json").read_bytes(), type=_Prepared)
+        return prepared if prepared.stamps == _stamps(_arrays(folder)) else None
+    except (FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError):
+        return None
+
+
+def _arrays(folder: Path) -> list[Path]:
+    return [*part_files(folder, "train"), *part_files(folder, "test")]
+
+
+def _stamps(files: Iterable[Path]) -> list[tuple[int, int]]:
+    return [(status.st_size, status.st_mtime_ns) for status in map(Path.stat, files)]
 
 
 def _part(folder: Path, part: str) -> Examples:
@@ -48,12 +83,13 @@ def _part(folder: Path, part: str) -> Examples:
     return Examples(str(inputs), str(labels), len(np.load(inputs, mmap_mode="r")))
 
 
-def _sha256(file: Path) -> str:
+def _hash(file: Path) -> str:
+    """XXH3, because SHA-256 takes as long as all the rest that follows the parsing of a table."""
     with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
+        return hashlib.file_digest(stream, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
 
 
-@remembered
-def _readers() -> list[str]:
-    """Arrays prepared by another release's code are not reused."""
-    return [_sha256(file) for file in sorted(Path(__file__).parent.glob("*.py"))]
+def _reader(source: Source) -> list[Path]:
+    """The code behind a source: its module, or all of its sub-package, and what all sources share."""
+    module, shared = Path(inspect.getfile(type(source))), Path(inspect.getfile(Source))
+    return [shared, *([module] if module.parent == shared.parent else sorted(module.parent.glob("*.py")))]

@@ -1,6 +1,7 @@
 """What every kind of data source has in common."""
 
 from pathlib import Path
+from typing import Annotated
 
 import msgspec
 import numpy as np
@@ -30,11 +31,15 @@ class Source(Record, frozen=True):
     """A dataset file's fields, apart from `source`, which names the subclass."""
 
     about: str = ""
-    seed: int = 0
+    seed: Annotated[int, msgspec.Meta(ge=0)] = 0
 
     def files(self) -> list[Path]:
         """The files whose change makes the cached arrays stale."""
         return []
+
+    def narrow(self, wanted: Wanted) -> Wanted:
+        """As much of `wanted` as changes the arrays, so that models that differ in the rest share them."""
+        return wanted
 
     def write(self, folder: Path, wanted: Wanted) -> Contents:
         """Write the parts "train", shuffled, and "test" at `part_files`.

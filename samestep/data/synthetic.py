@@ -14,6 +14,7 @@ from samestep.specs.reading import Count
 from samestep.specs.schema import Schema
 
 MAX_VALUES = 4_000_000_000
+MAX_URN = 2**26
 ZIPF_EXPONENT = 1.1  # a batch of 6,400 tokens then holds about 2,100 distinct ones
 
 
@@ -27,10 +28,14 @@ class Synthetic(Source, frozen=True, kw_only=True):
     def inputs(self, random: np.random.Generator, labels: Array) -> Array:
         raise NotImplementedError
 
+    def narrow(self, wanted: Wanted) -> Wanted:
+        return Wanted(self.schema().input)
+
     def write(self, folder: Path, wanted: Wanted) -> Contents:
-        if (values := self.examples * math.prod(self.schema().shape)) > MAX_VALUES:
+        if (values := max(self.examples, self.classes) * math.prod(self.schema().shape)) > MAX_VALUES:
             raise BadInput(
-                f"{values:,} values are more than the limit of {MAX_VALUES:,}; ask for fewer examples"
+                f"{values:,} values are more than the limit of {MAX_VALUES:,}; "
+                "ask for fewer examples or classes, or smaller ones"
             )
         random = np.random.default_rng(self.seed)
         labels = random.integers(self.classes, size=self.examples + math.ceil(self.examples / 10))
@@ -63,6 +68,10 @@ class SyntheticText(Synthetic, frozen=True, kw_only=True):
     vocabulary: Annotated[int, msgspec.Meta(ge=3, le=10_000_000)]
     shortest: Count | None = None  # lengths are uniform from here to `tokens`
 
+    def __post_init__(self) -> None:
+        if self.shortest and self.shortest > self.tokens:
+            raise ValueError(f"`shortest` is {self.shortest}, more than `tokens`, {self.tokens}")
+
     def schema(self) -> Schema:
         padded = (self.shortest or self.tokens) < self.tokens
         return Schema("text", (self.tokens,), self.classes, self.vocabulary, padded)
@@ -70,7 +79,7 @@ class SyntheticText(Synthetic, frozen=True, kw_only=True):
     def inputs(self, random: np.random.Generator, labels: Array) -> Array:
         frequencies = np.arange(1, self.vocabulary) ** -ZIPF_EXPONENT
         # Drawing from an urn is ten times faster than searching the distribution for each token.
-        copies = np.ceil(frequencies / frequencies.sum() * 64 * self.vocabulary).astype(int)
+        copies = np.ceil(frequencies / frequencies.sum() * min(64 * self.vocabulary, MAX_URN)).astype(int)
         urn = np.repeat(np.arange(len(copies), dtype=np.int32), copies)
         ranks = urn[random.integers(len(urn), size=(len(labels), self.tokens), dtype=np.int32)]
         common = min(100, len(copies))
