@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from samestep.data import idx
+from samestep.data.readers.images import Images
 from samestep.data.source import Source
 from samestep.data.synthetic import SyntheticImages, SyntheticTable, SyntheticText
 from samestep.errors import BadInput, unknown
@@ -14,6 +15,7 @@ SOURCES: dict[str, type[Source]] = {
     "synthetic-text": SyntheticText,
     "synthetic-images": SyntheticImages,
     "idx": idx.Idx,
+    "images": Images,
 }
 
 
@@ -26,6 +28,8 @@ def choose(choice: str, label: str | None = None) -> tuple[str, Source]:
         return path.stem, from_dataset_file(path)
     if idx.find(path):
         return path.resolve().name, idx.Idx(path=str(path))
+    if path.is_dir():
+        return path.resolve().name, Images(path=str(path))
     raise BadInput(f"{choice} is neither a dataset file nor a folder of IDX files")
 
 

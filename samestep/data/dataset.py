@@ -86,7 +86,7 @@ def _part(folder: Path, part: str) -> Examples:
 def _hash(file: Path) -> str:
     """XXH3, because SHA-256 takes as long as all the rest that follows the parsing of a table."""
     with file.open("rb") as stream:
-        return hashlib.file_digest(stream, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(stream, xxhash.xxh3_128).hexdigest()
 
 
 def _reader(source: Source) -> list[Path]:

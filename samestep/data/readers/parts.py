@@ -1,0 +1,37 @@
+"""Writing a part piece by piece, so that it is never in memory whole."""
+
+import math
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from samestep.contract import Array, Shape
+from samestep.data.source import part_files
+from samestep.errors import BadInput
+
+MAX_BYTES = 32 * 2**30
+
+
+def check_size(count: int, shape: Shape, dtype: DTypeLike, fix: str) -> None:
+    if (size := count * math.prod(shape) * np.dtype(dtype).itemsize) > MAX_BYTES:
+        raise BadInput(
+            f"{count:,} examples of {' × '.join(f'{side:,}' for side in shape)} values take "
+            f"{size / 2**30:,.0f} GiB, more than the limit of {MAX_BYTES >> 30} GiB; {fix}"
+        )
+
+
+def stream_part(folder: Path, part: str, pieces: Iterable[Array], labels: Array) -> None:
+    """Like `save_part`, for inputs that arrive some examples at a time."""
+    inputs_file, labels_file = part_files(folder, part)
+    # Written, not mapped: on a full disk a mapped page kills the process instead of raising an error.
+    with inputs_file.open("wb") as stream:
+        for number, piece in enumerate(map(np.ascontiguousarray, pieces)):
+            if number == 0:
+                header = np.lib.format.header_data_from_array_1_0(piece)
+                np.lib.format.write_array_header_1_0(
+                    stream, header | {"shape": (len(labels), *piece.shape[1:])}
+                )
+            stream.write(piece.data)
+    np.save(labels_file, labels.astype(np.int32))
