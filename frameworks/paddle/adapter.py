@@ -1,0 +1,45 @@
+"""PaddlePaddle, in its default dynamic-graph mode."""
+
+import paddle
+from paddle.base import core
+
+from samestep.contract import Array, Job, Predictor, Trainer, Weights
+from samestep.errors import Unavailable
+
+from .layers import Network, channels_first, channels_last
+from .stock import Stock
+from .tuned import Tuned, tuned_network
+
+
+def prepare(job: Job) -> dict[str, str]:
+    core.set_num_threads(job.threads)  # Paddle starts with one, whatever OMP_NUM_THREADS says
+    versions = {"version": paddle.__version__} | (_prepare_gpu(job) if job.device == "gpu" else {})
+    paddle.set_device(job.device)
+    return versions
+
+
+def _prepare_gpu(job: Job) -> dict[str, str]:
+    if not paddle.is_compiled_with_cuda():
+        raise Unavailable(
+            "this Paddle is a CPU-only build; install paddlepaddle-gpu (docs/recipes/paddle.md)"
+        )
+    if not paddle.device.cuda.device_count():
+        raise Unavailable("Paddle sees no GPU; check the driver with nvidia-smi, and CUDA_VISIBLE_DEVICES")
+    core.set_cublas_switch(job.precision != "fp32")  # both switch TF32
+    core.set_cudnn_switch(job.precision != "fp32")
+    return {"cuda": paddle.version.cuda(), "cudnn": paddle.version.cudnn()}
+
+
+def trainer(job: Job, weights: Weights, inputs: Array, labels: Array) -> Trainer:
+    return (Stock if job.style == "stock" else Tuned)(job, weights, inputs, labels)
+
+
+def predictor(job: Job, weights: Weights) -> Predictor:
+    network = (Network if job.style == "stock" else tuned_network)(job, weights)
+    network.eval()
+
+    @paddle.no_grad()
+    def predict(inputs: Array) -> Array:
+        return channels_last(network(paddle.to_tensor(channels_first(inputs)))).numpy()
+
+    return predict
