@@ -1,0 +1,43 @@
+"""TensorFlow, with Keras's layers."""
+
+import keras
+import tensorflow as tf
+
+from samestep.contract import Array, Job, Predictor, Trainer, Weights
+from samestep.errors import Unavailable
+
+from .layers import Network
+from .stock import Stock
+from .tuned import Tuned
+
+
+def prepare(job: Job) -> dict[str, str]:
+    tf.config.threading.set_intra_op_parallelism_threads(job.threads)
+    tf.config.threading.set_inter_op_parallelism_threads(job.threads)
+    tf.config.experimental.enable_tensor_float_32_execution(job.precision == "tf32")
+    keras.config.set_dtype_policy("mixed_bfloat16" if job.precision == "bf16" else "float32")
+    return {"version": tf.__version__} | (_prepare_gpu() if job.device == "gpu" else {})
+
+
+def _prepare_gpu() -> dict[str, str]:
+    if not tf.test.is_built_with_cuda():
+        raise Unavailable("this TensorFlow is a CPU-only build; install tensorflow[and-cuda]")
+    gpus = tf.config.list_physical_devices("GPU")
+    if not gpus:
+        raise Unavailable(
+            "TensorFlow sees no GPU; check the driver with nvidia-smi, and that tensorflow[and-cuda] is installed"
+        )
+    tf.config.set_visible_devices(gpus[0], "GPU")
+    tf.config.experimental.set_memory_growth(gpus[0], True)  # or its peak memory is always the whole card
+    build = tf.sysconfig.get_build_info()
+    return {"cuda": str(build["cuda_version"]), "cudnn": str(build["cudnn_version"])}
+
+
+def trainer(job: Job, weights: Weights, inputs: Array, labels: Array) -> Trainer:
+    return (Stock if job.style == "stock" else Tuned)(job, weights, inputs, labels)
+
+
+def predictor(job: Job, weights: Weights) -> Predictor:
+    network = Network(job, weights)
+    forward = tf.function(lambda x: network(x, training=False), autograph=False)
+    return lambda x: forward(x).numpy()
