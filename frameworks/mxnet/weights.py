@@ -1,0 +1,74 @@
+"""Weights between the harness's layout and Gluon's parameters."""
+
+import math
+from dataclasses import dataclass
+from operator import attrgetter
+
+import numpy as np
+from mxnet import nd
+from mxnet.gluon import HybridBlock, Parameter
+
+from samestep.contract import Array, Job, Layer
+
+_PARAMETERS = {
+    "kernel": "weight",
+    "table": "weight",
+    "bias": "bias",
+    "scale": "gamma",
+    "shift": "beta",
+    "mean": "running_mean",
+    "variance": "running_var",
+}
+_NESTED_PARAMETERS = {
+    "lstm": {"kernel": "lstm.l0_i2h_weight", "recurrent": "lstm.l0_h2h_weight", "bias": "lstm.l0_i2h_bias"},
+    "attention": {
+        "kernel": "project.weight",
+        "bias": "project.bias",
+        "output_kernel": "output.weight",
+        "output_bias": "output.bias",
+    },
+}
+
+
+@dataclass(frozen=True)
+class Placed:
+    """A layer with weights, and the block that holds them."""
+
+    layer: Layer
+    block: HybridBlock
+    job: Job
+
+    def load(self, tensors: dict[str, Array], training: bool) -> None:
+        for role in self.layer.weights:
+            parameter, value = self._parameter(role), self._in_gluon_order(role, tensors[role])
+            if role == "variance" and training:
+                value = value * self._variance_factor()
+            parameter.set_data(nd.array(value.reshape(parameter.shape)))
+
+    def export(self) -> dict[str, Array]:
+        tensors = {role: np.empty(shape, np.float32) for role, shape in self.layer.weights.items()}
+        for role, tensor in tensors.items():
+            view = self._in_gluon_order(role, tensor)
+            view[...] = self._parameter(role).data().asnumpy().reshape(view.shape)
+        if self.layer.kind == "lstm":
+            tensors["bias"] += self.block.lstm.l0_h2h_bias.data().asnumpy()
+        if self.layer.kind == "batch_norm":
+            tensors["variance"] /= self._variance_factor()
+        return tensors
+
+    def _parameter(self, role: str) -> Parameter:
+        return attrgetter(_NESTED_PARAMETERS.get(self.layer.kind, _PARAMETERS)[role])(self.block)
+
+    def _in_gluon_order(self, role: str, tensor: Array) -> Array:
+        """A view of a tensor of the harness whose elements read in the order of Gluon's parameter."""
+        layer = self.layer
+        if layer.kind == "attention" and role in ("kernel", "bias"):  # head by head: query, key, value
+            return tensor.T.reshape(3, layer.heads, -1, *tensor.shape[:-1]).swapaxes(0, 1)
+        if role == "kernel" and len(layer.input) == 3:  # a convolution, or a dense layer straight on an image
+            return tensor.reshape(-1, layer.input[-1], layer.output[-1]).T
+        return tensor if role == "table" else tensor.T
+
+    def _variance_factor(self) -> float:
+        """cuDNN tracks the unbiased variance, the CPU the biased one."""
+        count = self.job.batch_size * math.prod(self.layer.input[:-1])
+        return count / max(count - 1, 1) if self.job.device == "gpu" else 1
