@@ -1,6 +1,5 @@
 """The model as one Gluon block, which both styles train."""
 
-from dataclasses import replace
 from typing import Any
 
 import mxnet as mx
@@ -10,6 +9,7 @@ from mxnet.gluon import HybridBlock
 from samestep.contract import PADDING, Array, Job, Layer, Weights
 
 from .layers import KINDS, Multiply, NeedsLengths, Tensor
+from .rewriting import flatten_inside_dense, pool_before_relu, whole_blocks
 from .weights import Placed
 
 _TO_MXNET = {2: (0, 1), 3: (1, 0, 2), 4: (0, 3, 1, 2)}  # axes by rank: vectors, texts, images
@@ -17,21 +17,6 @@ _TO_MXNET = {2: (0, 1), 3: (1, 0, 2), 4: (0, 3, 1, 2)}  # axes by rank: vectors,
 
 def channels_first(inputs: Array) -> Array:
     return np.ascontiguousarray(inputs.transpose(_TO_MXNET[inputs.ndim]))
-
-
-def _rearranged(layers: tuple[Layer, ...], job: Job) -> list[Layer]:
-    """The same function with less data to move."""
-    result: list[Layer] = []
-    for layer in layers:
-        before = result[-1].kind if result else None
-        if before == "flatten" and layer.kind in ("dense", "classifier"):
-            # Dense flattens by itself, channels first. Its kernel is stored in that order.
-            result[-1] = replace(layer, input=result[-1].input)
-        elif before == "relu" and layer.kind == "max_pool" and job.style == "tuned":
-            result.insert(-1, layer)
-        else:
-            result.append(layer)
-    return result
 
 
 class Chain(NeedsLengths):
@@ -70,16 +55,20 @@ class Network(HybridBlock):
             each.load(weights[each.layer.name], training)
 
     def _chain(self, layers: tuple[Layer, ...], weights: Weights) -> Chain:
-        return Chain([self._block(layer, weights) for layer in _rearranged(layers, self.job)])
+        plain = built = flatten_inside_dense(layers)
+        if self.job.style == "tuned":
+            plain = pool_before_relu(plain)
+            built = whole_blocks(plain) if self.job.device == "cpu" else plain
+        return Chain([self._block(*pair, weights) for pair in zip(plain, built, strict=True)])
 
-    def _block(self, layer: Layer, weights: Weights) -> HybridBlock:
+    def _block(self, layer: Layer, built: Layer, weights: Weights) -> HybridBlock:
         if layer.kind == "residual":
             return Residual(self._chain(layer.layers, weights), self._chain(layer.shortcut, weights))
         if self.training and "mask" in weights.get(layer.name, {}):
             return Multiply(channels_first(weights[layer.name]["mask"]))
-        block = KINDS[layer.kind](layer, self.job)
+        block = KINDS[layer.kind](built, self.job)
         if layer.weights:
-            self.placed.append(Placed(layer, block, self.job))
+            self.placed.append(Placed(layer, built, block, self.job))
         return block
 
     def hybrid_forward(self, F: Any, x: Tensor) -> Tensor:

@@ -83,7 +83,7 @@ class Tuned:
     def train(self, start: int, steps: int) -> float:
         totals = nd.zeros(self.job.batch_size, self.network.context)
         for batch in self.batches[start : start + steps]:
-            totals += self.graph.run(*batch)
+            nd.elemwise_add(totals, self.graph.run(*batch), out=totals)
             self.update.apply()
         nd.waitall()
         return float(totals.asnumpy().mean()) / steps
