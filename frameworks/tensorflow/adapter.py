@@ -12,7 +12,8 @@ from .tuned import Tuned
 
 
 def prepare(job: Job) -> dict[str, str]:
-    tf.config.threading.set_intra_op_parallelism_threads(job.threads)
+    # With a shard of the batch on every core, an operation has no other core to ask for help.
+    tf.config.threading.set_intra_op_parallelism_threads(1 if job.recipe == "shards" else job.threads)
     tf.config.threading.set_inter_op_parallelism_threads(job.threads)
     tf.config.experimental.enable_tensor_float_32_execution(job.precision == "tf32")
     keras.config.set_dtype_policy("mixed_bfloat16" if job.precision == "bf16" else "float32")

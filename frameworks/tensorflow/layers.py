@@ -46,6 +46,11 @@ def _padded(x: tf.Tensor, layer: Layer) -> tf.Tensor:
     return keras.ops.pad(x, ((0, 0), edge, edge, (0, 0)), constant_values=value)
 
 
+def conv2d(layer: Layer, kind: type[layers.Conv2D] = layers.Conv2D) -> layers.Conv2D:
+    padding = "same" if _same(layer) else "valid"
+    return kind(layer.output[-1], layer.window, layer.stride, padding, use_bias="bias" in layer.weights)
+
+
 KINDS: Kinds = {
     "dense": lambda layer: layers.Dense(layer.output[-1]),
     "relu": lambda _: layers.Activation("relu"),
@@ -55,13 +60,7 @@ KINDS: Kinds = {
     "dropout": lambda layer: layers.Dropout(layer.rate),
     "batch_norm": lambda layer: layers.BatchNormalization(momentum=layer.momentum, epsilon=layer.epsilon),
     "layer_norm": lambda layer: layers.LayerNormalization(epsilon=layer.epsilon),
-    "conv2d": lambda layer: layers.Conv2D(
-        layer.output[-1],
-        layer.window,
-        layer.stride,
-        "same" if _same(layer) else "valid",
-        use_bias="bias" in layer.weights,
-    ),
+    "conv2d": conv2d,
     "max_pool": lambda layer: layers.MaxPooling2D(layer.window, layer.stride),
     "avg_pool": lambda layer: layers.AveragePooling2D(layer.window, layer.stride),
     "global_avg_pool": lambda _: layers.GlobalAveragePooling2D(),
@@ -85,9 +84,9 @@ class Network:
         for layer in walk(job.layers):
             tensors = weights.get(layer.name, {})
             part = GivenDropout(tensors["mask"]) if "mask" in tensors else kinds[layer.kind](layer)
-            if job.padded and layer.kind == "embedding":
+            if job.padded and isinstance(part, layers.Embedding):
                 part.mask_zero = True
-            if job.padded and layer.kind in ("embedding", "lstm"):
+            if job.padded and isinstance(part, layers.Embedding | layers.LSTM):
                 part.supports_masking = True  # Keras 3.16's LSTM would not hand the mask on to the next
             if layer.weights:
                 _load(part, layer, tensors)

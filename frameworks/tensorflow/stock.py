@@ -1,6 +1,7 @@
 """As "TensorFlow 2 quickstart for beginners" trains: compile, then fit on NumPy arrays."""
 
 import keras
+import tensorflow as tf
 
 from samestep.contract import Array, Job, Weights
 
@@ -21,4 +22,5 @@ class Stock:
     def train(self, start: int, steps: int) -> float:
         rows = self.job.rows(start, steps)
         fitted = self.model.fit(self.inputs[rows], self.labels[rows], self.job.batch_size, shuffle=False, verbose=0)
+        tf.test.experimental.sync_devices()
         return fitted.history["loss"][0]

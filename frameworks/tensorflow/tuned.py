@@ -1,44 +1,26 @@
 """The data on the device, and the whole loop in one tf.function."""
 
+import numpy as np
 import tensorflow as tf
 
 from samestep.contract import Array, Job, Weights
 
-from .layers import Network
-from .optimizers import make_optimizer
+from .step import Step
 
 
-class Step:
-    """The model, and one training step on a batch."""
-
-    def __init__(self, job: Job, weights: Weights) -> None:
-        self.job = job
-        self.network = Network(job, weights)
-        self.optimizer = make_optimizer(job.optimizer)
-        self.optimizer.build(self.network.trainable)
-
-    def __call__(self, x: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
-        with tf.GradientTape() as tape:
-            loss = self.loss(x, labels)
-        variables = self.network.trainable
-        self.optimizer.apply(tape.gradient(loss, variables), variables)
-        return loss
-
-    def loss(self, x: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
-        logits = self.network(x, training=True)
-        if self.job.binary:
-            losses = tf.nn.sigmoid_cross_entropy_with_logits(tf.cast(labels, tf.float32), logits[:, 0])
-        else:
-            losses = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
-        return tf.reduce_mean(losses)
+def _resident(job: Job, examples: Array) -> tf.Tensor:
+    if job.device == "gpu" and examples.dtype == np.int32:
+        examples = examples.astype(np.int64)  # TensorFlow keeps int32 tensors on the host
+    with tf.device(f"{job.device}:0"):
+        return tf.identity(examples.reshape(-1, job.batch_size, *examples.shape[1:]))
 
 
 class Tuned:
     def __init__(self, job: Job, weights: Weights, inputs: Array, labels: Array) -> None:
         self.step = Step(job, weights)
         self.weights, self.device = self.step.network.weights, self.step.network.device
-        self.batches = [tf.constant(each.reshape(-1, job.batch_size, *each.shape[1:])) for each in (inputs, labels)]
-        self.loop = tf.function(self._loop, jit_compile=job.recipe == "xla", autograph=False)
+        self.batches = _resident(job, inputs), _resident(job, labels)
+        self.loop = tf.function(self._loop, jit_compile=job.recipe in ("xla", "xla-gpu"), autograph=False)
 
     def _loop(self, inputs: tf.Tensor, labels: tf.Tensor, start: tf.Tensor, stop: tf.Tensor) -> tf.Tensor:
         def body(batch: tf.Tensor, total: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -47,4 +29,7 @@ class Tuned:
         return tf.while_loop(lambda batch, _: batch < stop, body, (start, 0.0), parallel_iterations=1)[1]
 
     def train(self, start: int, steps: int) -> float:
-        return float(self.loop(*self.batches, tf.constant(start), tf.constant(start + steps))) / steps
+        # As tensors, because other Python numbers would be traced anew.
+        total = self.loop(*self.batches, tf.constant(start), tf.constant(start + steps))
+        tf.test.experimental.sync_devices()
+        return float(total) / steps
