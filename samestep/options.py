@@ -37,25 +37,19 @@ class Option:
 
 FRAMEWORK = Option("--framework", "NAME", "a framework's name or folder (default: all)", repeatable=True)
 MODEL = Option("--model", "NAME", "a model's name or file (default: lr, lstm, lenet)", repeatable=True)
-DATA = Option(
-    "--data", "NAME", "a dataset's name, file or folder (default: the model's own)", repeatable=True
-)
+DATA = Option("--data", "NAME", "a dataset's name, file or folder (default: the model's own)", repeatable=True)
+LABEL = Option("--label", "COLUMN", "the label column's name or position (default: label, class, target or the last)")
 DEVICE = Option("--device", "DEVICE", "cpu or gpu (default: cpu)", repeatable=True)
-PYTHON = Option(
-    "--python", "NAME=PATH", "run this framework in an interpreter you already have", repeatable=True
-)
-DEADLINE = Option(
-    "--deadline", "SECONDS", "how long a worker may stay silent, beyond its arithmetic (default: 180)"
-)
+PYTHON = Option("--python", "NAME=PATH", "run this framework in an interpreter you already have", repeatable=True)
+DEADLINE = Option("--deadline", "SECONDS", "how long a worker may stay silent, beyond its arithmetic (default: 180)")
 
 SELECT = (
     FRAMEWORK,
     MODEL,
     DATA,
+    LABEL,
     Option("--style", "STYLE", "stock or tuned (default: both)", repeatable=True),
-    Option(
-        "--threads", "N", "physical cores (default: 1, 2, 4, 8, as far as the machine goes)", repeatable=True
-    ),
+    Option("--threads", "N", "physical cores (default: 1, 2, 4, 8, as far as the machine goes)", repeatable=True),
     DEVICE,
     Option("--precision", "NAME", "fp32, tf32 or bf16 (default: fp32)", repeatable=True),
     Option("--batch-size", "N", "examples in a step (default: the model's own)", repeatable=True),
@@ -63,16 +57,19 @@ SELECT = (
     DEADLINE,
 )
 EPOCHS = Option("--epochs", "N", "the length of the whole training (default: the model's own)")
+RECIPE = Option("--recipe", "NAME", "use this recipe for tuned, where it fits, instead of a trial's winner")
+RESUME = Option("--resume", None, "keep the finished cases of the same run that was cut short")
 RUN = (
     Option("--full", None, "measure every epoch instead of projecting from a sample"),
     Option("--repeat", "N", "time each case in N processes, in shuffled passes (default: 1)"),
-    Option(
-        "--recipe", "NAME", "use this recipe for tuned, where a framework has it, instead of a trial's winner"
-    ),
     EPOCHS,
+    RECIPE,
+    RESUME,
 )
 TRAIN = (
     EPOCHS,
     Option("--target", "ACCURACY", "also report the time to this test accuracy, such as 0.87"),
     Option("--output", "DIR", "where curves and final weights go (default: a new folder in trainings/)"),
+    RECIPE,
+    RESUME,
 )

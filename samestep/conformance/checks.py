@@ -38,9 +38,7 @@ def block_equals_single_steps(worker: Worker, problem: Problem) -> None:
     block = worker.train(batches.start, len(batches))
     first = start.stages[0].expected
     expected = Expected(first.initial, singly, len(batches), np.ones_like(first.occurrences))
-    error, name = max(
-        (error, name) for name, error in update_errors(worker.job, expected, worker.weights()).items()
-    )
+    error, name = max((error, name) for name, error in update_errors(worker.job, expected, worker.weights()).items())
     allowed = tolerance(worker.job)
     if error > allowed.update or not abs(block.loss - loss) <= allowed.loss:
         raise Failed(
@@ -59,12 +57,8 @@ def own_dropout(worker: Worker, problem: Problem) -> None:
     for batch, example in enumerate(problem.examples.read(0, 2)):
         worker.train(batch, 1)
         after = worker.weights()
-        kernel, bias = (
-            after[classifier.name][role] - before[classifier.name][role] for role in ("kernel", "bias")
-        )
-        masks.append(
-            kernel[:, 0] / (bias * example)
-        )  # at a batch of one, that is what the inputs were multiplied by
+        kernel, bias = (after[classifier.name][role] - before[classifier.name][role] for role in ("kernel", "bias"))
+        masks.append(kernel[:, 0] / (bias * example))  # at a batch of one, that is what the inputs were multiplied by
         before = after
     kept = np.array(masks) != 0
     if abs(kept.mean() - (1 - dropout.rate)) > 0.05:  # seven standard deviations
@@ -86,20 +80,16 @@ class Check:
 
     @property
     def workload(self) -> Workload:
-        return _workload(self.model)
+        return workload(self.model)
 
 
 @remembered
-def _workload(model: str) -> Workload:
+def workload(model: str) -> Workload:
     return choose_workloads({"model": MODELS / f"{model}.toml"})[0]
 
 
 CHECKS = (
-    *(
-        Check(file.stem, steps_and_predictions)
-        for file in sorted(MODELS.glob("*.toml"))
-        if file.stem != "dropout"
-    ),
+    *(Check(file.stem, steps_and_predictions) for file in sorted(MODELS.glob("*.toml")) if file.stem != "dropout"),
     Check("convolutions", block_equals_single_steps),
     Check("recurrent", block_equals_single_steps),
     Check("dropout", own_dropout),

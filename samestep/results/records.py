@@ -1,11 +1,13 @@
 """The result of one case. Its fields are the `extra_info` of a saved run, so old ones must go on loading."""
 
 import statistics
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
 Status = Literal["ok", "unavailable", "unsupported", "failed"]
+Fields = dict[str, Any]
+"""Part of a Result."""
 
 
 class GpuUse(msgspec.Struct, frozen=True, kw_only=True):
@@ -21,7 +23,7 @@ class GpuUse(msgspec.Struct, frozen=True, kw_only=True):
 class Curves(msgspec.Struct, frozen=True, kw_only=True):
     """A whole training: one value for each epoch."""
 
-    seconds: list[float]  # of training so far, without the evaluations
+    seconds: list[float]  # of building, compiling and training so far, without the evaluations
     loss: list[float]
     test_accuracy: list[float]
 
@@ -65,6 +67,11 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     packages: list[str] = []
     recipe: str = ""
     recipe_about: str = ""
+    image: str = ""  # the container image's digest
+    link: str = ""  # between emulated nodes; empty for real hosts
+    pinned: bool = True
+    install_seconds: float | None = None
+    install_bytes: int | None = None
 
     # The proof
     update_error: float | None = None
@@ -82,6 +89,7 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     import_seconds: float | None = None
     build_seconds: float | None = None
     first_step_seconds: float | None = None  # with whatever it compiles
+    bytes_per_step: float | None = None  # sent by one node
     gpu: GpuUse | None = None
     extraction: Extraction | None = None
 
@@ -101,9 +109,7 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     def name(self) -> str:
         """What `pytest -k` matches."""
         where = f"{self.device}-{self.threads}t" + (f"-{self.nodes}n" if self.nodes > 1 else "")
-        return (
-            f"{self.model}-{self.data}-b{self.batch_size}-{self.label}-{self.style}-{where}-{self.precision}"
-        )
+        return f"{self.model}-{self.data}-b{self.batch_size}-{self.label}-{self.style}-{where}-{self.precision}"
 
     @property
     def fullname(self) -> str:
@@ -120,6 +126,12 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def training_seconds(self) -> float:
-        """Every step of every epoch. Where they were measured, the slow epochs count too."""
+        """Every step of every epoch, and a frozen body's one pass. Where measured, the slow epochs count too."""
         step = self.step_seconds if self.projected else statistics.fmean(self.rounds)
-        return step * self.steps_per_epoch * self.epochs
+        return step * self.steps_per_epoch * self.epochs + (self.extraction.seconds if self.extraction else 0)
+
+
+def exit_status(results: list[Result]) -> int:
+    """1 for a failed case, 2 if nothing could run."""
+    statuses = {result.status for result in results}
+    return 1 if "failed" in statuses else 0 if "ok" in statuses else 2

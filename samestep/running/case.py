@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 
 from samestep.cache import digest
 from samestep.contract import Job, Layer, walk
@@ -11,6 +12,7 @@ from samestep.running.workers import Problem
 from samestep.specs.cost import parameters, training_flops
 from samestep.specs.framework import Framework
 from samestep.specs.model import Model
+from samestep.worker.files import Examples
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,15 +22,30 @@ class Workload:
     layers: tuple[Layer, ...]
     batch_size: int
     epochs: int
+    pretrained: Path | None = None  # the pretrained weights, in the harness's layout
 
     @cached_property
     def problem(self) -> Problem:
         job = Job(self.layers, self.model.optimizer, self.batch_size, self.dataset.contents.schema.padded)
-        examples = self.dataset.train
-        if pretrained := self.model.pretrained:
-            examples = replace(examples, mean=pretrained.mean, deviation=pretrained.deviation)
-        computed = job.layers, job.optimizer, job.batch_size, self.dataset.digest, self.model.pretrained
-        return Problem(job, examples, digest(*computed))
+        examples = self._normalised(self.dataset.train)
+        # Saved baselines match on this, so it names its parts instead of following every new field of a record.
+        layers = [_settings(layer) for layer in walk(self.layers)]
+        optimizer = job.optimizer.kind, job.optimizer.learning_rate, job.optimizer.momentum
+        data = self.dataset.digest, examples.mean, examples.deviation
+        return Problem(job, examples, digest(layers, optimizer, job.batch_size, data, self.model.frozen))
+
+    @property
+    def test(self) -> Examples:
+        return self._normalised(self.dataset.test)
+
+    def _normalised(self, examples: Examples) -> Examples:
+        given = self.model.pretrained
+        return replace(examples, mean=given.mean, deviation=given.deviation) if given else examples
+
+
+def _settings(layer: Layer) -> dict[str, object]:
+    inside = {"layers": len(layer.layers), "shortcut": len(layer.shortcut)}
+    return {name: value for name, value in (vars(layer) | inside).items() if value}
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +56,7 @@ class Case:
     device: str = "cpu"
     threads: int = 1
     precision: str = "fp32"
+    nodes: int = 1
 
     def job(self, recipe: str) -> Job:
         settings = {"style": self.style, "device": self.device, "precision": self.precision, "recipe": recipe}
@@ -48,11 +66,7 @@ class Case:
         """The ways to run this case, the preferred one first."""
         layers = self.workload.layers[-1:] if self.workload.model.frozen else self.workload.layers
         kinds = {layer.kind for layer in walk(layers)}
-        fitting = [
-            name
-            for name, recipe in self.framework.manifest.recipes.items()
-            if recipe.fits(self.device, kinds)
-        ]
+        fitting = [name for name, recipe in self.framework.manifest.recipes.items() if recipe.fits(self.device, kinds)]
         return fitting if self.style == "tuned" and fitting else [""]
 
     def blank_result(self) -> Result:
@@ -66,6 +80,7 @@ class Case:
             style=self.style,
             device=self.device,
             threads=self.threads,
+            nodes=self.nodes,
             precision=self.precision,
             batch_size=workload.batch_size,
             digest=workload.problem.digest,

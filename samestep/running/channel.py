@@ -43,9 +43,7 @@ class Channel:
         with selectors.DefaultSelector() as selector:
             selector.register(self.process.stdout, selectors.EVENT_READ)
             if not selector.select(deadline):
-                raise Failed(
-                    f"no answer to `{name}` within {deadline:.0f} s; if it is only slow, raise --deadline"
-                )
+                raise Failed(f"no answer to `{name}` within {deadline:.0f} s; if it is only slow, raise --deadline")
         line = self.process.stdout.readline()
         if not line.endswith(b"\n"):
             raise self._death()
@@ -57,9 +55,7 @@ class Channel:
             return reply["result"]
         if reply["status"] == "crashed":
             raise explain(reply["error"], self._tail())
-        raise {each.status: each for each in (Unavailable, Unsupported, Failed)}[reply["status"]](
-            reply["error"]
-        )
+        raise {each.status: each for each in (Unavailable, Unsupported, Failed)}[reply["status"]](reply["error"])
 
     def close(self) -> None:
         assert self.process.stdin and self.process.stdout

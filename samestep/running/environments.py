@@ -54,11 +54,7 @@ class Environment:
     @property
     def _python_request(self) -> str:
         wanted = self.framework.manifest.python
-        return (
-            ".".join(map(str, sys.version_info[:2]))
-            if platform.python_version() in SpecifierSet(wanted)
-            else wanted
-        )
+        return ".".join(map(str, sys.version_info[:2])) if platform.python_version() in SpecifierSet(wanted) else wanted
 
     @property
     def _options(self) -> tuple[str, ...]:
@@ -90,9 +86,7 @@ class Environment:
         from uv import find_uv_bin
 
         settings = {
-            ours: ",".join(os.environ[pips].split())
-            for pips, ours in _PIP_SETTINGS.items()
-            if pips in os.environ
+            ours: ",".join(os.environ[pips].split()) for pips, ours in _PIP_SETTINGS.items() if pips in os.environ
         }
         done = subprocess.run(
             [find_uv_bin(), "--quiet", "--color", "never", *arguments],

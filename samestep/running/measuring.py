@@ -1,77 +1,86 @@
 """One case in one worker: verified first, and only then timed."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+import statistics
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
 
 import msgspec
 
 from samestep.contract import walk
-from samestep.results.records import Result
+from samestep.results.records import Fields, Result
 from samestep.running.case import Case
-from samestep.running.plan import Plan
+from samestep.running.gpu import Meter
+from samestep.running.plan import Mode, Plan
 from samestep.running.sampling import Epochs, Sample
-from samestep.running.workers import Problem, Worker, start_worker
+from samestep.running.sites import Announce, Site
+from samestep.running.training import Training
+from samestep.running.transfer import extract
+from samestep.running.workers import Problem, Timed, Worker
 from samestep.verification.proof import Proof, prove
 from samestep.verification.reference import reference
 from samestep.verification.weights import verification_weights
 from samestep.worker.files import save_weights
 
-Fields = dict[str, Any]
-"""Part of a Result."""
-
 
 @dataclass(frozen=True)
 class Measurement:
     case: Case
-    recipe: str
-    python: Path
+    site: Site
     plan: Plan
-    announce: Callable[[str], None]
+    announce: Announce
 
-    def take(self) -> Result:
+    def take(self, recipe: str, mode: Mode) -> Result:
         """Raises NoTiming."""
-        case, problem = self.case, self.case.workload.problem
+        case, workload = self.case, self.case.workload
         if case.precision != "fp32":  # honest rounding at a lower precision is larger than a small fault
-            replace(self, case=replace(case, precision="fp32"), plan=replace(self.plan, mode="verify")).take()
-        reference(problem, 0)  # before the worker, so that the two never share the memory
-        with self.worker() as worker:
+            replace(self, case=replace(case, precision="fp32")).take(recipe, "verify")
+        problem, test = workload.problem, workload.test
+        if not workload.model.frozen:
+            reference(problem, 0)  # before the worker, so that the two never need memory at once
+        meter = Meter(case.device)
+        with self.site.start(case.job(recipe)) as worker:
+            fields = self.site.fields() | self._identity(worker, recipe)
+            if workload.model.frozen:
+                features = extract(worker, workload, mode, self.announce)
+                problem, test, fields["extraction"] = features.problem, features.test or test, features.extraction
             proof = prove(worker, problem)
-            fields = self._identity(worker) | _evidence(proof)
-            if self.plan.mode != "verify":
-                fields |= _timing(self._time(worker, problem, proof)) | {
-                    "projected": self.plan.mode == "sample"
-                }
+            fields |= _evidence(proof)
+            if mode == "train":
+                assert self.plan.output
+                training = Training(worker, workload, problem, test, meter, self.announce)
+                fields |= training.run(
+                    proof.blocks[-1], self.plan.target, self.plan.output / f"{case.name}.safetensors"
+                )
+            elif mode != "verify":
+                fields |= self._time(worker, problem, proof.blocks[-1], mode, meter).fields()
+            if mode != "verify":
+                fields |= {"projected": mode == "sample", "gpu": meter.use(statistics.median(fields["samples"][0]))}
             fields["peak_rss_bytes"] = worker.peak_rss_bytes()
         return msgspec.structs.replace(case.blank_result(), **fields)
 
-    def worker(self) -> AbstractContextManager[Worker]:
-        return start_worker(self.case.framework, self.python, self.case.job(self.recipe), self.plan.deadline)
-
-    def _time(self, worker: Worker, problem: Problem, proof: Proof) -> Sample:
-        epochs, warm = Epochs(worker, problem.steps_per_epoch), proof.blocks[-1]
-        if any(
-            layer.kind == "dropout" for layer in walk(problem.job.layers)
-        ):  # now with the framework's own masks
+    def _time(self, worker: Worker, problem: Problem, warm: Timed, mode: Mode, meter: Meter) -> Sample:
+        epochs = Epochs(worker, problem.steps_per_epoch)
+        if any(layer.kind == "dropout" for layer in walk(problem.job.layers)):  # now with the framework's own masks
             save_weights(worker.scratch / "unmasked.npz", verification_weights(problem.job))
             worker.build(problem, worker.scratch / "unmasked.npz")
             epochs.block(1)
             warm = epochs.block(min(2, problem.steps_per_epoch))
-        if self.plan.mode == "full":
-            total = self.case.workload.epochs
-            return epochs.whole(total, lambda epoch, _: self.announce(f"epoch {epoch} of {total}"))
-        return epochs.sample(warm)
+        with meter.watching():
+            if mode == "sample":
+                return epochs.sample(warm)
+            epochs.position, blocks = 0, []
+            for epoch in range(1, self.case.workload.epochs + 1):
+                self.announce(f"epoch {epoch} of {self.case.workload.epochs}")
+                blocks.append(epochs.epoch(warm, self.announce))
+            return Sample.of(blocks)
 
-    def _identity(self, worker: Worker) -> Fields:
+    def _identity(self, worker: Worker, recipe: str) -> Fields:
         versions = dict(worker.versions)
         return {
             "version": versions.pop("version"),
             "versions": versions,
             "packages": worker.packages(),
-            "recipe": self.recipe,
-            "recipe_about": self.case.framework.manifest.recipes[self.recipe].about if self.recipe else "",
+            "recipe": recipe,
+            "recipe_about": self.case.framework.manifest.recipes[recipe].about if recipe else "",
             "import_seconds": worker.import_seconds,
         }
 
@@ -79,11 +88,3 @@ class Measurement:
 def _evidence(proof: Proof) -> Fields:
     names = "update_error", "worst_tensor", "loss_error", "tolerance", "attempts", "build_seconds"
     return {name: getattr(proof, name) for name in names} | {"first_step_seconds": proof.blocks[0].seconds}
-
-
-def _timing(sample: Sample) -> Fields:
-    return {
-        "samples": [sample.step_seconds],
-        "steps_per_round": sample.blocks[0].steps,
-        "cores_busy": sample.cores_busy,
-    }

@@ -3,6 +3,7 @@
 import itertools
 import math
 import shutil
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,8 +14,10 @@ from samestep.data.choosing import choose
 from samestep.data.dataset import Dataset, prepare
 from samestep.data.source import Wanted
 from samestep.errors import BadInput, unknown
+from samestep.results.writing import check_writable
 from samestep.running.case import Case, Workload
 from samestep.running.cores import usable_cores
+from samestep.running.pretrained import pretrained_weights
 from samestep.running.workers import DEADLINE
 from samestep.specs import catalog
 from samestep.specs.framework import Framework, load_framework
@@ -35,6 +38,7 @@ class Plan:
     recipe: str = ""
     target: float | None = None
     output: Path | None = None
+    resume: bool = False
 
 
 def make_plan(given: Options, mode: Mode = "sample") -> Plan:
@@ -50,9 +54,7 @@ def make_plan(given: Options, mode: Mode = "sample") -> Plan:
         styles = ["tuned"]
     # A GPU case gets the most cores that were asked for and exist, so that they never hold it back.
     gpu_threads = max((count for count in threads if count <= cores), default=min(threads))
-    places = [
-        (device, count) for device in devices for count in (threads if device == "cpu" else [gpu_threads])
-    ]
+    places = [(device, count) for device in devices for count in (threads if device == "cpu" else [gpu_threads])]
     recipes = {name for framework in frameworks for name in framework.manifest.recipes}
     if (recipe := given.get("recipe") or "") and recipe not in recipes:
         raise unknown("recipe", recipe, sorted(recipes))
@@ -61,13 +63,12 @@ def make_plan(given: Options, mode: Mode = "sample") -> Plan:
         "deadline": choose_deadline(given),
         "repeat": max(_counts(given, "repeat"), default=1),
         "target": _number(given, "target", 1),
-        "output": Path(given["output"]) if given.get("output") else None,
+        "output": _output(given) if mode == "train" else None,
+        "resume": bool(given.get("resume")),
     }
     cases = [
         Case(framework, workload, style, device, count, precision)
-        for workload, precision, framework in itertools.product(
-            choose_workloads(given), precisions, frameworks
-        )
+        for workload, precision, framework in itertools.product(choose_workloads(given), precisions, frameworks)
         for style, (device, count) in itertools.product(styles or framework.manifest.styles, places)
     ]
     return Plan(cases, mode, recipe=recipe, **settings)
@@ -100,13 +101,14 @@ def choose_workloads(given: Options) -> list[Workload]:
                 continue
             used |= {model.name, choice}
             layers = model.layers(dataset.contents.schema)
+            pretrained = pretrained_weights(model, layers) if model.pretrained else None
             for size in sizes or [model.training.batch_size]:
                 if size > dataset.train.count:
                     raise BadInput(
                         f"{dataset.name} has {dataset.train.count:,} training examples, "
                         f"fewer than a batch of {size:,}; lower --batch-size"
                     )
-                workloads.append(Workload(model, dataset, layers, size, epochs or model.training.epochs))
+                workloads.append(Workload(model, dataset, layers, size, epochs or model.training.epochs, pretrained))
     for name, choice, complaint in misfits:  # what was asked for by name must be of use
         if choice not in used or (given.get("model") and name not in used):
             raise BadInput(complaint)
@@ -171,13 +173,17 @@ def _number(given: Options, name: str, most: float) -> float | None:
     return number
 
 
+def _output(given: Options) -> Path:
+    folder = Path(given.get("output") or time.strftime("trainings/%Y-%m-%d-%H%M%S")).absolute()
+    check_writable(folder / "curves.csv")
+    return folder
+
+
 def _own_data(model: Model) -> str:
     if not (data := model.training.data):
         raise BadInput(f"{model.name} has no data of its own; give it some with --data")
     return (
-        data
-        if data in catalog.datasets() or not (model.file.parent / data).exists()
-        else str(model.file.parent / data)
+        data if data in catalog.datasets() or not (model.file.parent / data).exists() else str(model.file.parent / data)
     )
 
 

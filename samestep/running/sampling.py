@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from samestep.errors import Failed
+from samestep.results.records import Fields
 from samestep.running.workers import Timed, Worker
 
 ROUND_SECONDS = 0.15
-SAMPLE_SECONDS = 0.75
-FEWEST_ROUNDS, MOST_ROUNDS = 3, 25
+FEWEST_ROUNDS = 3
+BUDGETS = {"cpu": (0.75, 25), "gpu": (1.5, 300)}  # seconds and rounds; a card's counters need over a second
+SILENT_SECONDS = 60
 SLOW_STEP_SECONDS = 0.5  # beside this, no framework's cost per call matters
 
 
@@ -19,9 +21,18 @@ class Sample:
     step_seconds: list[float]
     blocks: list[Timed]
 
-    @property
-    def cores_busy(self) -> float:
-        return sum(block.busy for block in self.blocks) / sum(block.seconds for block in self.blocks)
+    @classmethod
+    def of(cls, blocks: list[Timed]) -> "Sample":
+        return cls([block.seconds / block.steps for block in blocks], blocks)
+
+    def fields(self) -> Fields:
+        sent = [block.sent / block.steps for block in self.blocks if block.sent is not None]
+        return {
+            "samples": [self.step_seconds],
+            "steps_per_round": self.blocks[0].steps,
+            "cores_busy": sum(block.busy for block in self.blocks) / sum(block.seconds for block in self.blocks),
+            "bytes_per_step": statistics.median(sent) if sent else None,
+        }
 
 
 class Epochs:
@@ -39,23 +50,31 @@ class Epochs:
             raise Failed("the loss diverged; lower the learning rate or scale the inputs")
         return timed
 
-    def whole(self, epochs: int, each: Callable[[int, Timed], None]) -> Sample:
-        """Measure every epoch."""
-        blocks = []
-        for epoch in range(1, epochs + 1):
-            blocks.append(self.block(self.batches))
-            each(epoch, blocks[-1])
-        return Sample([block.seconds / block.steps for block in blocks], blocks)
+    def epoch(self, warm: Timed, announce: Callable[[str], None]) -> Timed:
+        """One call, as a training makes it; or, where that would be a long silence, a call for each minute."""
+        most = max(1, int(SILENT_SECONDS / (warm.seconds / warm.steps)))
+        parts = []
+        for start in range(0, self.batches, most):
+            if start:
+                announce(f"step {start:,} of {self.batches:,}")
+            parts.append(self.block(min(most, self.batches - start)))
+        return Timed(
+            self.batches,
+            sum(part.loss * part.steps for part in parts) / self.batches,
+            sum(part.seconds for part in parts),
+            sum(part.busy for part in parts),
+            None if parts[0].sent is None else sum(part.sent or 0 for part in parts),
+        )
 
-    def sample(self, warm: Timed, seconds: float = SAMPLE_SECONDS) -> Sample:
+    def sample(self, warm: Timed) -> Sample:
         """Rounds of a few steps, each projected to an epoch. `warm` is the last verified block."""
         if warm.seconds / warm.steps > SLOW_STEP_SECONDS:
             blocks = [self.block(1) for _ in range(FEWEST_ROUNDS)]
             if min(block.seconds for block in blocks) > SLOW_STEP_SECONDS:  # and not just compiling
-                return Sample([block.seconds for block in blocks], blocks)
+                return Sample.of(blocks)
         single = statistics.median(self.block(1).seconds for _ in range(3))
         steps = self._round_steps(warm, single)
-        blocks = list(self._rounds(steps, seconds))
+        blocks = list(self._rounds(steps))
         return Sample([self._projected(block, single) for block in blocks], blocks)
 
     def _round_steps(self, block: Timed, single: float) -> int:
@@ -66,12 +85,10 @@ class Epochs:
             steps = min(self.batches, math.ceil(steps * min(10, 1.1 * enough / block.seconds)))
         return steps
 
-    def _rounds(self, steps: int, seconds: float) -> Iterator[Timed]:
+    def _rounds(self, steps: int) -> Iterator[Timed]:
+        seconds, most = BUDGETS[self.worker.job.device]
         spent, count = 0.0, 0
-        most = MOST_ROUNDS * seconds / SAMPLE_SECONDS
-        while count < FEWEST_ROUNDS or (
-            spent < seconds and (count < most or self.worker.job.device == "gpu")
-        ):
+        while count < FEWEST_ROUNDS or (spent < seconds and count < most):
             block = self.block(steps)
             spent, count = spent + block.seconds, count + 1
             yield block

@@ -61,6 +61,7 @@ class Timed:
     loss: float
     seconds: float
     busy: float  # CPU seconds, over all threads
+    sent: int | None = None  # bytes from one node to the others
 
 
 @dataclass(frozen=True)
@@ -74,9 +75,7 @@ class Streamed:
 
 
 class Worker:
-    def __init__(
-        self, channel: Channel, framework: Framework, job: Job, scratch: Path, deadline: float
-    ) -> None:
+    def __init__(self, channel: Channel, framework: Framework, job: Job, scratch: Path, deadline: float) -> None:
         self.channel, self.job, self.scratch, self.deadline = channel, job, scratch, deadline
         started = self._call("start", folder=str(framework.folder), job=job)
         self.import_seconds: float = started["seconds"]
@@ -85,9 +84,7 @@ class Worker:
     def build(self, problem: Problem, weights: Path, head: Sequence[int] = ()) -> float:
         """Make a new trainer, and return the seconds that the adapter took."""
         self._take(problem.job)
-        return self._call(
-            "build", 1, job=self.job, weights=str(weights), examples=problem.examples, head=head
-        )
+        return self._call("build", 1, job=self.job, weights=str(weights), examples=problem.examples, head=head)
 
     def train(self, start: int, steps: int) -> Timed:
         return Timed(**self._call("train", steps, start=start, steps=steps))
@@ -95,9 +92,7 @@ class Worker:
     def save(self, path: Path) -> None:
         device = self._call("save", path=str(path))
         if device != self.job.device:
-            raise Failed(
-                f"the {self.job.device.upper()} was asked for, but the weights are on the {device.upper()}"
-            )
+            raise Failed(f"the {self.job.device.upper()} was asked for, but the weights are on the {device.upper()}")
 
     def weights(self) -> Weights:
         self.save(self.scratch / "weights.npz")
@@ -109,9 +104,7 @@ class Worker:
 
     def predict(self, examples: Examples) -> Streamed:
         path, size = self.scratch / "outputs.npy", self.job.batch_size
-        seconds = self._call(
-            "predict", 2 + examples.count // size, examples=examples, batch_size=size, path=str(path)
-        )
+        seconds = self._call("predict", 2 + examples.count // size, examples=examples, batch_size=size, path=str(path))
         return Streamed(np.load(path), **seconds)
 
     def latencies(self, examples: Examples, seconds: float) -> list[float]:
@@ -134,27 +127,46 @@ class Worker:
 
 
 @contextmanager
-def start_worker(
-    framework: Framework, python: Path, job: Job, deadline: float = DEADLINE
-) -> Iterator[Worker]:
-    """A fresh process with the framework imported, on `job.threads` cores of its own."""
-    cores = usable_cores()[: job.threads] if CAN_PIN else []
-    command = [str(python), "-I", "-B", boot.__file__, *map(str, cores)]
+def start_worker(framework: Framework, python: Path, job: Job, deadline: float = DEADLINE) -> Iterator[Worker]:
+    """A fresh process on this machine with the framework imported, on `job.threads` cores of its own."""
+    command = boot_command(python, usable_cores()[: job.threads] if CAN_PIN else [])
+    with (
+        scratch_folder() as scratch,
+        open_channel(framework, command, local_environment(framework, job), scratch) as channel,
+    ):
+        yield Worker(channel, framework, job, scratch, deadline)
+
+
+def boot_command(python: Path | str, cores: Sequence[int], script: Path | str = boot.__file__) -> list[str]:
+    return [str(python), "-I", "-B", str(script), *map(str, cores)]
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="samestep-") as folder:
-        log = Path(folder, "worker.log")
-        try:
-            with closing(Channel(command, _environment(framework, job), log)) as channel:
-                yield Worker(channel, framework, job, Path(folder), deadline)
-        except NoTiming:
-            if log.stat().st_size:
-                shutil.copy(log, failure_log(framework))
-            raise
+        yield Path(folder)
 
 
-def failure_log(framework: Framework) -> Path:
+@contextmanager
+def open_channel(
+    framework: Framework, command: Sequence[str], environment: Mapping[str, str], scratch: Path
+) -> Iterator[Channel]:
+    """Run `command`, which is `boot_command` behind any prefix. What a worker without a timing printed is kept."""
+    log = scratch / "worker.log"
+    try:
+        with closing(Channel(command, environment, log)) as channel:
+            yield channel
+    except NoTiming:
+        failure_log(framework.label).unlink(missing_ok=True)
+        if log.stat().st_size:
+            shutil.copy(log, failure_log(framework.label))
+        raise
+
+
+def failure_log(label: str) -> Path:
     """What the framework's last worker without a timing printed."""
     (cache.root() / "logs").mkdir(parents=True, exist_ok=True)
-    return cache.root() / "logs" / f"{framework.label}.log"
+    return cache.root() / "logs" / f"{label}.log"
 
 
 @remembered
@@ -167,17 +179,19 @@ def reference_worker(job: Job) -> AbstractContextManager[Worker]:
     return start_worker(reference_framework(), Path(sys.executable), job)
 
 
-def _environment(framework: Framework, job: Job) -> Mapping[str, str]:
+def local_environment(framework: Framework, job: Job) -> dict[str, str]:
     """Only what is listed here reaches a worker: a stray XLA_FLAGS or ~/.keras must not change a timing."""
     home = cache.root() / "home"
     home.mkdir(parents=True, exist_ok=True)
+    inherited = {name: os.environ[name] for name in INHERITED if name in os.environ}
+    return inherited | {"HOME": str(home)} | job_environment(framework, job)
+
+
+def job_environment(framework: Framework, job: Job) -> dict[str, str]:
+    """The settings that follow from the job, wherever it runs."""
     settings = dict.fromkeys(THREAD_SETTINGS, "{threads}") | framework.manifest.environment
     if job.recipe:
         settings |= framework.manifest.recipes[job.recipe].environment
-    return {
-        **{name: os.environ[name] for name in INHERITED if name in os.environ},
-        "HOME": str(home),
-        "CUDA_DEVICE_ORDER": "PCI_BUS_ID",  # as NVML numbers them
-        **({"CUDA_VISIBLE_DEVICES": ""} if job.device == "cpu" else {}),
-        **{name: value.replace("{threads}", str(job.threads)) for name, value in settings.items()},
-    }
+    # NVML numbers the cards in this order.
+    settings |= {"CUDA_VISIBLE_DEVICES": ""} if job.device == "cpu" else {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+    return {name: value.replace("{threads}", str(job.threads)) for name, value in settings.items()}

@@ -8,10 +8,7 @@ from samestep.contract import STATISTICS, Layer, walk
 
 def parameters(layers: Iterable[Layer]) -> int:
     return sum(
-        math.prod(shape)
-        for layer in walk(layers)
-        for role, shape in layer.weights.items()
-        if role not in STATISTICS
+        math.prod(shape) for layer in walk(layers) for role, shape in layer.weights.items() if role not in STATISTICS
     )
 
 
@@ -27,9 +24,7 @@ def training_flops(layers: tuple[Layer, ...]) -> int:
 
 
 def _products(layer: Layer) -> int:
-    matrices = sum(
-        math.prod(shape) for role, shape in layer.weights.items() if len(shape) > 1 and role != "table"
-    )
+    matrices = sum(math.prod(shape) for role, shape in layer.weights.items() if len(shape) > 1 and role != "table")
     places = math.prod((layer.input if layer.kind == "lstm" else layer.output)[:-1])
     scores = 2 * places * math.prod(layer.input) if layer.kind == "attention" else 0
     return places * matrices + scores

@@ -38,9 +38,7 @@ class Stack:
             with at(f"layer {number}" + (f" ({table['kind']})" if "kind" in table else "")):
                 spec, kind = convert_by("kind", table, KINDS), table["kind"]
                 if (kind == "embedding") != (self.schema.input == "text" and not self.counts):
-                    raise BadInput(
-                        'an embedding is the first layer of a model with input = "text", and only that'
-                    )
+                    raise BadInput('an embedding is the first layer of a model with input = "text", and only that')
                 for _ in range(spec.repeat if isinstance(spec, Residual) else 1):
                     layers.append(spec.fit(self._blank(kind, shape), self))
                     shape = layers[-1].output
@@ -78,9 +76,7 @@ def _affine(layer: Layer, units: int) -> Layer:
 def _slide(layer: Layer, window: int, stride: int, padding: int, channels: int) -> Layer:
     height, width, _ = _expect(layer, 3)
     if window > min(height, width) + 2 * padding:
-        raise BadInput(
-            f"a window of {window} doesn't fit its {height}×{width} input; shrink it or add padding"
-        )
+        raise BadInput(f"a window of {window} doesn't fit its {height}×{width} input; shrink it or add padding")
     rows, columns = ((side + 2 * padding - window) // stride + 1 for side in (height, width))
     return replace(layer, output=(rows, columns, channels), window=window, stride=stride, padding=padding)
 

@@ -16,22 +16,21 @@ EXAMPLES = 4
 
 def prediction_error(worker: Worker, problem: Problem, weights: Path) -> float:
     """Build the worker's predictor and verify it at the problem's batch size, or raise Failed."""
-    expected = _expected(problem, weights, weights.stat().st_mtime_ns)
     worker.build_predictor(problem.job, weights)
-    return output_error(
-        worker, worker.predict(replace(problem.examples, count=len(expected))).outputs, expected
-    )
+    first = replace(problem.examples, count=min(EXAMPLES, problem.examples.count))
+    return output_error(worker, problem, weights, worker.predict(first).outputs)
 
 
-def output_error(worker: Worker, actual: Array, expected: Array) -> float:
+def output_error(worker: Worker, problem: Problem, weights: Path, outputs: Array) -> float:
+    """Verify the first of the `outputs` that the worker predicted for the problem's examples, or raise Failed."""
+    expected = _expected(problem, weights, weights.stat().st_mtime_ns)
+    actual = outputs[: len(expected)]
     name, allowed = worker.job.layers[-1].name, OUTPUT_TOLERANCE[worker.job.precision]
     if actual.shape != expected.shape:
         raise Failed(f"in inference {name} gives shape {actual.shape[1:]}, not {expected.shape[1:]}")
     error = float(np.sqrt(np.square(actual - expected).sum() / np.square(expected).sum()))
     if not error <= allowed:
-        raise Failed(
-            f"in inference {name} differs from the reference by {error:.1e}, where {allowed:.0e} is allowed"
-        )
+        raise Failed(f"in inference {name} differs from the reference by {error:.1e}, where {allowed:.0e} is allowed")
     return error
 
 

@@ -52,9 +52,7 @@ def _attempt(worker: Worker, problem: Problem, attempt: int) -> Proof:
         errors = update_errors(worker.job, stage.expected, worker.weights())
         worst = max(worst, *((error, name) for name, error in errors.items()))
         if worst[0] > allowed.update:
-            wrong = sorted(
-                (name for name in errors if errors[name] > allowed.update), key=lambda name: -errors[name]
-            )
+            wrong = sorted((name for name in errors if errors[name] > allowed.update), key=lambda name: -errors[name])
             others = f"; so do {', '.join(wrong[1:4])}{' and more' if wrong[4:] else ''}" if wrong[1:] else ""
             raise Mismatch(
                 f"after {stage.expected.steps} steps the update of {worst[1]} differs from the reference's by "

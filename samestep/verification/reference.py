@@ -55,17 +55,11 @@ def reference(problem: Problem, seed: int) -> Reference:
     head = [int(batch * distinct + copy) for batch in first_batches for copy in copies]
     if distinct == job.batch_size:
         copies, head = np.arange(distinct), []
-    examples = (
-        problem.examples
-        if len(stages) > 1
-        else replace(problem.examples, count=len(first_batches) * distinct)
-    )
+    examples = problem.examples if len(stages) > 1 else replace(problem.examples, count=len(first_batches) * distinct)
     small = replace(problem, job=replace(job, batch_size=distinct), examples=examples)
 
     key = cache.digest(problem.digest, seed, reference_framework().source_digest, _own_source())
-    folder = cache.built(
-        cache.root() / "references" / key, lambda into: _compute(into, small, stages, copies, seed)
-    )
+    folder = cache.built(cache.root() / "references" / key, lambda into: _compute(into, small, stages, copies, seed))
     return Reference(folder / "initial.npz", head, _load(folder, small, stages))
 
 

@@ -45,9 +45,7 @@ def update_errors(job: Job, expected: Expected, actual: Weights) -> dict[str, fl
         for layer in walk(job.layers)
         if layer.weights
     }
-    updates = {
-        name: {role: tensor.update for role, tensor in roles.items()} for name, roles in layers.items()
-    }
+    updates = {name: {role: tensor.update for role, tensor in roles.items()} for name, roles in layers.items()}
     learnt = {
         name: math.hypot(*(size for role, size in sizes.items() if role not in STATISTICS))
         for name, sizes in updates.items()
@@ -92,9 +90,7 @@ def _gradient_noises(job: Job, gradients: Sequence[Weights]) -> dict[str, float]
     typical = {}
     for name, roles in (gradients[0] if gradients else {}).items():
         learnt = [tensor for role, tensor in roles.items() if role not in STATISTICS]
-        typical[name] = math.hypot(*map(_norm, learnt)) / math.sqrt(
-            max(1, sum(map(np.count_nonzero, learnt)))
-        )
+        typical[name] = math.hypot(*map(_norm, learnt)) / math.sqrt(max(1, sum(map(np.count_nonzero, learnt))))
     floor = LAYER_FLOOR * max(typical.values(), default=0)
     return {name: tolerance(job).update / 10 * max(size, floor) for name, size in typical.items()}
 

@@ -28,18 +28,14 @@ def verification_weights(job: Job, seed: int = 0) -> Weights:
             # long needs a weak feedback, or the gradients explode.
             tensors["bias"].reshape(4, -1)[1] += 2
             tensors["recurrent"] *= 0.25
-        elif layer.kind == "batch_norm" and all(
-            each.kind != "max_pool" for each in layers[number : number + 3]
-        ):
+        elif layer.kind == "batch_norm" and all(each.kind != "max_pool" for each in layers[number : number + 3]):
             # From a scale of 1, ResNet-50 is chaotic by the third step. These keep most inputs of the next
             # ReLU far from its kink, on both sides. Before a max pool they would only make near-ties.
             scale = 0.02 if layer.name in branch_ends else 0.1  # along a residual path they add up
             shift = 6 * scale
             tensors["scale"] *= scale
             tensors["shift"] *= 10 * scale
-            tensors["shift"] += np.where(np.arange(layer.input[-1]) % 4 == 3, -shift, shift).astype(
-                np.float32
-            )
+            tensors["shift"] += np.where(np.arange(layer.input[-1]) % 4 == 3, -shift, shift).astype(np.float32)
     return weights
 
 

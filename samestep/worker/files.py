@@ -13,9 +13,7 @@ from samestep.contract import Array, Job, Layer, Optimizer, Weights
 
 
 def job_from_json(fields: dict[str, Any]) -> Job:
-    return Job(
-        **{**fields, "layers": _layers(fields["layers"]), "optimizer": Optimizer(**fields["optimizer"])}
-    )
+    return Job(**{**fields, "layers": _layers(fields["layers"]), "optimizer": Optimizer(**fields["optimizer"])})
 
 
 def _layers(entries: list[dict[str, Any]]) -> tuple[Layer, ...]:
@@ -76,9 +74,7 @@ class Examples:
         if values.dtype != np.uint8:
             return values
         # Constants as long as a row of pixels: NumPy is several times slower on an innermost axis of 3.
-        mean, deviation = (
-            np.resize(np.float32(each), part.shape[-2:]) for each in (self.mean, self.deviation)
-        )
+        mean, deviation = (np.resize(np.float32(each), part.shape[-2:]) for each in (self.mean, self.deviation))
         scaled = values * (1 / (255 * deviation))
         scaled -= mean / deviation
         return scaled

@@ -1,0 +1,5 @@
+import sys
+
+from samestep.cli.main import main
+
+sys.exit(main())

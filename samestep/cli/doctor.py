@@ -1,0 +1,77 @@
+"""`samestep doctor`: what this machine has, and a small verified training in each framework on each device."""
+
+import os
+
+from rich.console import Console
+
+from samestep import cache, options
+from samestep.conformance.checks import workload
+from samestep.errors import Unavailable
+from samestep.results.machine import this_machine
+from samestep.results.records import Result, exit_status
+from samestep.results.units import size
+from samestep.running.case import Case
+from samestep.running.cores import CAN_PIN, quota, usable_cores
+from samestep.running.gpu import find_card
+from samestep.running.plan import Options, Plan, choices, choose_deadline, choose_frameworks, choose_pythons
+from samestep.running.scheduler import Scheduler
+from samestep.running.workers import BLAS_OVERRIDES
+from samestep.terminal.console import Footnotes, framework_name, make_console, make_table, print_failure_hint
+from samestep.terminal.progress import Progress
+
+
+def main(given: Options) -> int:
+    frameworks, console = choose_frameworks(given), make_console()
+    small = workload("convolutions")  # so that cuDNN is loaded too
+    cases = [
+        Case(framework, small, framework.manifest.styles[0], device)
+        for framework in frameworks
+        for device in choices(given, "device", options.DEVICES) or options.DEVICES
+    ]
+    plan = Plan(cases, "verify", choose_pythons(given, frameworks), choose_deadline(given))
+    _print_machine(console)
+    with Progress() as progress:
+        scheduler = Scheduler(plan, progress)
+        scheduler.run()
+    scheduler.journal.close()
+    results = scheduler.ordered_results()
+    _print_frameworks(console, results)
+    print_failure_hint(console, results)
+    return exit_status(results)
+
+
+def _print_machine(console: Console) -> None:
+    limit = quota()
+    facts = {
+        "Machine": str(this_machine()),
+        "Cores": f"{len(usable_cores())} physical ones usable, of {os.cpu_count()} CPUs; "
+        + ("no quota" if limit is None else f"quota {limit:g}")
+        + ("" if CAN_PIN else "; they can't be pinned on this system"),
+        "GPU": _gpu(),
+        "Cache": str(cache.root()),
+    }
+    if overrides := [name for name in BLAS_OVERRIDES if name in os.environ]:
+        facts["Set"] = f"{', '.join(overrides)}, which can slow OpenBLAS"
+    for name, fact in facts.items():
+        console.print(f"{name:8} {fact}")
+
+
+def _gpu() -> str:
+    try:
+        card = find_card()
+    except Unavailable as error:
+        return str(error)
+    memory = f", {size(card.memory_bytes)}" if card.memory_bytes else ""
+    driver = f"driver {card.driver}, for CUDA up to {card.newest_cuda}"
+    return f"{card.name}{memory}, compute capability {card.compute_capability}; {driver}"
+
+
+def _print_frameworks(console: Console, results: list[Result]) -> None:
+    table, footnotes = make_table(["", "device", "", "version", "with"]), Footnotes()
+    for result in results:
+        state = "works" if result.status == "ok" else f"{result.status} {footnotes.mark(result)}"
+        beside = ", ".join(f"{name} {version}" for name, version in result.versions.items())
+        table.add_row(framework_name(result), result.device, state, result.version, beside)
+    console.print()
+    console.print(table)
+    footnotes.print(console)

@@ -1,0 +1,87 @@
+"""Reads the command line, and turns errors into one line and an exit status."""
+
+import argparse
+import importlib
+import signal
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NoReturn
+
+from samestep import options
+from samestep.errors import BadInput, unknown
+from samestep.options import Option
+
+
+@dataclass(frozen=True)
+class Command:
+    """`module` has `main(given) -> int`, which takes the options by name."""
+
+    module: str
+    help: str
+    options: tuple[Option, ...]
+    passes_on: bool = False  # pytest-benchmark's own options
+
+
+JSON = Option("--json", "FILE", "also write the results to this file")
+
+COMMANDS = {
+    "run": Command("run", "verify and time cases", (*options.SELECT, *options.RUN, JSON), passes_on=True),
+    "verify": Command("verify", "check that cases compute the reference's steps", (*options.SELECT, JSON)),
+    "train": Command(
+        "run", "whole trainings: curves, accuracy, prediction speed", (*options.SELECT, *options.TRAIN, JSON), True
+    ),
+    "doctor": Command(
+        "doctor",
+        "try each framework on each device, and explain what fails",
+        (options.FRAMEWORK, options.DEVICE, options.PYTHON, options.DEADLINE),
+    ),
+    "list": Command(
+        "listing",
+        "frameworks, models and datasets; with --model, its shapes and sizes",
+        (options.MODEL, options.DATA, options.LABEL),
+    ),
+}
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise BadInput(f"{message}; see `{self.prog} --help`")
+
+
+def make_parser() -> Parser:
+    about = "Time one model in several frameworks, after proving that each computed the same training steps."
+    parser = Parser(prog="samestep", description=about, allow_abbrev=False)
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+    for name, command in COMMANDS.items():
+        epilog = "An option that takes names or numbers can be repeated, or given several with commas."
+        epilog += " pytest-benchmark's --benchmark-* options work too." if command.passes_on else ""
+        subparser = commands.add_parser(
+            name, help=command.help, description=command.help, epilog=epilog, allow_abbrev=False
+        )
+        for option in command.options:
+            option.declare(subparser.add_argument)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    try:
+        if sys.platform == "win32":
+            raise BadInput("Windows is not supported; run samestep inside WSL 2, or use its container images")
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # end like Ctrl-C, keeping what has finished
+        parser = make_parser()
+        given, others = parser.parse_known_args(arguments)
+        if not given.command:
+            parser.parse_args(arguments)
+            parser.print_help()
+            return 0
+        command = COMMANDS[given.command]
+        strays = [word for word in others if word.startswith("-") and not word.startswith("--benchmark-")]
+        if others and (strays or not command.passes_on or not others[0].startswith("-")):
+            raise unknown("option", (strays or others)[0], [option.flag for option in command.options])
+        return importlib.import_module(f"samestep.cli.{command.module}").main(vars(given) | {"others": others})
+    except (BadInput, OSError) as error:
+        print(f"samestep: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130

@@ -1,0 +1,45 @@
+"""`samestep verify`."""
+
+from pathlib import Path
+
+import msgspec
+
+from samestep.conformance.suite import check_adapter
+from samestep.results.records import Result, exit_status
+from samestep.results.writing import check_writable, write_whole
+from samestep.running.plan import Options, make_plan
+from samestep.running.scheduler import Scheduler
+from samestep.specs import catalog
+from samestep.terminal.console import make_console, print_failure_hint
+from samestep.terminal.progress import Progress
+from samestep.terminal.verifications import print_conformance, print_verifications
+
+
+def main(given: Options) -> int:
+    plan = make_plan(given, "verify")
+    if given["json"]:
+        check_writable(Path(given["json"]))
+    with Progress() as progress:
+        scheduler = Scheduler(plan, progress)
+        scheduler.run()
+        # The bundled adapters pass the conformance suite before a release. A user's own takes it here.
+        bundled = catalog.frameworks().values()
+        own = {
+            (case.framework.label, case.style, case.device): case
+            for case in plan.cases
+            if case.framework.folder not in bundled
+        }
+        checked = [result for case in own.values() for result in check_adapter(case, plan, progress.announce)]
+    scheduler.journal.close()
+    console, results = make_console(), scheduler.ordered_results()
+    print_verifications(console, results)
+    print_conformance(console, checked)
+    print_failure_hint(console, results + checked)
+    if given["json"]:
+        entries = [_applicable(result) for result in results + checked]
+        write_whole(Path(given["json"]), msgspec.json.format(msgspec.json.encode(entries)))
+    return exit_status(results + checked)
+
+
+def _applicable(result: Result) -> dict[str, object]:
+    return {name: value for name, value in msgspec.to_builtins(result).items() if value not in (None, "", [], {})}

@@ -1,0 +1,1 @@
+"""The bridge to pytest-benchmark. Only benchmarks/conftest.py loads it."""

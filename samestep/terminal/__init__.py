@@ -1,0 +1,1 @@
+"""What is printed: progress and tables, within 100 columns."""
