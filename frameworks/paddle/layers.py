@@ -95,10 +95,10 @@ class Lstm(PaddingAware):
 
 
 class Attention(PaddingAware):
-    def __init__(self, layer: Layer) -> None:
+    def __init__(self, layer: Layer, linear: type[nn.Linear] = nn.Linear) -> None:
         super().__init__()
         size, self.heads = layer.input[-1], layer.heads
-        self.project, self.output = nn.Linear(size, 3 * size), nn.Linear(size, size)
+        self.project, self.output = linear(size, 3 * size), linear(size, size)
 
     def forward(self, x: Tensor, real: Tensor | None) -> Tensor:
         query, key, value = self.project(x).reshape([*x.shape[:2], 3, self.heads, -1]).unbind(2)
@@ -120,11 +120,9 @@ def batch_norm(layer: Layer) -> nn.Layer:
     return kind(layer.input[-1], layer.momentum, layer.epsilon)
 
 
-def conv2d(layer: Layer) -> nn.Layer:
+def conv2d(layer: Layer, kind: type[nn.Conv2D] = nn.Conv2D) -> nn.Layer:
     bias = None if "bias" in layer.weights else False
-    return nn.Conv2D(
-        layer.input[-1], layer.output[-1], layer.window, layer.stride, layer.padding, bias_attr=bias
-    )
+    return kind(layer.input[-1], layer.output[-1], layer.window, layer.stride, layer.padding, bias_attr=bias)
 
 
 Kinds = Mapping[str, Callable[[Layer], nn.Layer]]

@@ -5,6 +5,7 @@ from paddle import Tensor, nn
 
 from samestep.contract import Array, Job, Weights
 
+from .fused import CPU_KINDS, fuse
 from .layers import KINDS, Network, channels_first
 from .training import Training, targets
 
@@ -12,7 +13,11 @@ from .training import Training, targets
 def tuned_network(job: Job, weights: Weights) -> Network:
     sparse = job.optimizer.stateless
     kinds = {**KINDS, "embedding": lambda layer: nn.Embedding(*layer.weights["table"], sparse=sparse)}
-    return Network(job, weights, kinds)
+    if job.device == "gpu":
+        return Network(job, weights, kinds)
+    network = Network(job, weights, {**kinds, **CPU_KINDS})
+    fuse(network)
+    return network
 
 
 class Tuned(Training):

@@ -30,15 +30,12 @@ AXES = {("conv2d", "kernel"): (3, 2, 0, 1), ("lstm", "kernel"): (1, 0), ("lstm",
 
 def load(layer: Layer, part: nn.Layer, tensors: dict[str, Array]) -> None:
     for role in layer.weights:
-        _getter(layer, role)(part).set_value(
-            np.ascontiguousarray(tensors[role].transpose(_axes(layer, role)))
-        )
+        _getter(layer, role)(part).set_value(np.ascontiguousarray(tensors[role].transpose(_axes(layer, role))))
 
 
 def export(layer: Layer, part: nn.Layer) -> dict[str, Array]:
     tensors = {
-        role: _getter(layer, role)(part).numpy().transpose(np.argsort(_axes(layer, role)))
-        for role in layer.weights
+        role: _getter(layer, role)(part).numpy().transpose(np.argsort(_axes(layer, role))) for role in layer.weights
     }
     if layer.kind == "lstm":
         tensors["bias"] = tensors["bias"] + part.lstm.bias_hh_l0.numpy()
