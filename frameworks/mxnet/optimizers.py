@@ -4,13 +4,17 @@ import math
 from typing import Any
 
 import mxnet as mx
+import numpy as np
 
 from samestep.contract import ADAM_BETA1, ADAM_BETA2, ADAM_EPSILON, Optimizer
+
+# The operator rounds these to float32. The bias correction, made in Python, must use the same numbers.
+BETA1, BETA2 = float(np.float32(ADAM_BETA1)), float(np.float32(ADAM_BETA2))
 
 
 def adam_epsilon(step: int) -> float:
     """MXNet adds epsilon before the bias correction. This one gives what the paper's does after it."""
-    return ADAM_EPSILON * math.sqrt(1 - ADAM_BETA2**step)
+    return ADAM_EPSILON * math.sqrt(1 - BETA2**step)
 
 
 class PaperAdam(mx.optimizer.Adam):
@@ -21,5 +25,5 @@ class PaperAdam(mx.optimizer.Adam):
 
 def optimizer(spec: Optimizer) -> mx.optimizer.Optimizer:
     if spec.kind == "adam":
-        return PaperAdam(spec.learning_rate, ADAM_BETA1, ADAM_BETA2)
+        return PaperAdam(spec.learning_rate, BETA1, BETA2)
     return mx.optimizer.SGD(learning_rate=spec.learning_rate, momentum=spec.momentum)

@@ -4,10 +4,10 @@ import math
 
 from mxnet import nd, sym
 
-from samestep.contract import ADAM_BETA1, ADAM_BETA2, Array, Job, Optimizer, Weights
+from samestep.contract import Array, Job, Optimizer, Weights
 
 from .network import Network
-from .optimizers import adam_epsilon
+from .optimizers import BETA1, BETA2, adam_epsilon
 
 
 class Graph:
@@ -50,7 +50,7 @@ class Update:
         self.settings = {"lr": spec.learning_rate, "rescale_grad": 1 / batch_size}
         if spec.kind == "adam":
             self.operator, states = nd.adam_update, 2
-            self.settings |= {"beta1": ADAM_BETA1, "beta2": ADAM_BETA2}
+            self.settings |= {"beta1": BETA1, "beta2": BETA2}
         elif spec.momentum:
             self.operator, states = nd.sgd_mom_update, 1
             self.settings["momentum"] = spec.momentum
@@ -63,7 +63,7 @@ class Update:
     def apply(self) -> None:
         self.steps += 1
         if self.spec.kind == "adam":
-            correction = math.sqrt(1 - ADAM_BETA2**self.steps) / (1 - ADAM_BETA1**self.steps)
+            correction = math.sqrt(1 - BETA2**self.steps) / (1 - BETA1**self.steps)
             self.settings |= {"lr": self.spec.learning_rate * correction, "epsilon": adam_epsilon(self.steps)}
         for operands in self.operands:
             self.operator(*operands, out=operands[0], **self.settings)
