@@ -1,11 +1,15 @@
 """PyTorch."""
 
+import os
+from pathlib import Path
+
 import torch
 
 from samestep.contract import Array, Job, Predictor, Trainer, Weights
 from samestep.errors import Unavailable
 
-from .layers import channels_first
+from .layers import chain, channels_first
+from .replaying import Replaying
 from .stock import Stock
 from .training import DEVICES, mixed_precision
 from .tuned import Tuned
@@ -13,6 +17,8 @@ from .weights import load
 
 
 def prepare(job: Job) -> dict[str, str]:
+    # By default compiled programs are kept in the temporary folder, and so lost at a restart.
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(Path.home() / ".cache/torchinductor")
     torch.set_flush_denormal(job.style == "tuned")  # before the threads start, which inherit it
     torch.set_num_threads(job.threads)
     versions = {"version": str(torch.__version__)}
@@ -34,12 +40,14 @@ def _prepare_gpu(job: Job) -> dict[str, str]:
 
 
 def trainer(job: Job, weights: Weights, inputs: Array, labels: Array) -> Trainer:
-    return (Stock if job.style == "stock" else Tuned)(job, weights, inputs, labels)
+    kind = Stock if job.style == "stock" else Tuned if job.recipe == "eager" else Replaying
+    return kind(job, weights, inputs, labels)
 
 
 def predictor(job: Job, weights: Weights) -> Predictor:
     device = DEVICES[job.device]
-    model = load(job, weights, training=False).to(device, memory_format=torch.channels_last)
+    model = load(job, chain(job.layers), weights, training=False)
+    model.to(device, memory_format=torch.channels_last)
 
     @torch.inference_mode()
     def predict(inputs: Array) -> Array:

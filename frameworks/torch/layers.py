@@ -84,9 +84,7 @@ class Attention(Masked):
         self.attention = nn.MultiheadAttention(layer.input[-1], layer.heads, batch_first=True)
 
     def forward(self, x: Tensor, real: Tensor | None) -> Tensor:
-        return self.attention(x, x, x, key_padding_mask=None if real is None else ~real, need_weights=False)[
-            0
-        ]
+        return self.attention(x, x, x, key_padding_mask=None if real is None else ~real, need_weights=False)[0]
 
 
 class TokenPool(Masked):
@@ -142,10 +140,9 @@ def channels_first(batch: Tensor) -> Tensor:
 
 
 class Network(nn.Module):
-    def __init__(self, job: Job, weights: Weights) -> None:
+    def __init__(self, job: Job, layers: Chain, weights: Weights) -> None:
         super().__init__()
-        self.padded = job.padded
-        self.layers = chain(job.layers)
+        self.padded, self.layers = job.padded, layers
         for path, _ in list(self.named_modules()):
             if (mask := weights.get(path.rpartition(".")[2], {}).get("mask")) is not None:
                 self.set_submodule(path, GivenDropout(channels_first(torch.from_numpy(mask))))

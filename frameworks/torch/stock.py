@@ -5,14 +5,14 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from samestep.contract import Array, Job, Weights
 
-from .layers import channels_first
+from .layers import chain, channels_first
 from .training import DEVICES, Training, mixed_precision, targets
 from .weights import load
 
 
 class Stock(Training):
     def __init__(self, job: Job, weights: Weights, inputs: Array, labels: Array) -> None:
-        super().__init__(job, load(job, weights))
+        super().__init__(job, load(job, chain(job.layers), weights))
         self.inputs, self.labels = channels_first(torch.from_numpy(inputs)), targets(job, labels)
         if self.inputs.ndim == 4:  # in memory too, as torchvision delivers images
             self.inputs = self.inputs.clone(memory_format=torch.contiguous_format)

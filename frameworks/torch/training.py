@@ -13,6 +13,10 @@ from .weights import export
 DEVICES = {"cpu": "cpu", "gpu": "cuda"}
 
 
+def compiles(job: Job) -> bool:
+    return job.recipe in ("compiled", "compiled-graphs")
+
+
 def mixed_precision(job: Job) -> AbstractContextManager[None]:
     if job.precision != "bf16":
         return nullcontext()

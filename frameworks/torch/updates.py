@@ -20,8 +20,10 @@ class Updates:
         with torch.no_grad():
             if self.optimizer.kind == "sgd":
                 self._sgd(gradients)
-            else:
+            elif self.fused:
                 self._fused_adam(gradients)
+            else:
+                self._adam(gradients)
         for weight in self.weights:
             weight.grad = None
 
@@ -29,6 +31,16 @@ class Updates:
         for number, (weight, direction) in enumerate(zip(self.weights, gradients, strict=True)):
             if self.first:
                 direction = self.first[number].mul_(self.optimizer.momentum).add_(direction)
+            weight.sub_(direction, alpha=self.optimizer.learning_rate)
+
+    def _adam(self, gradients: list[Tensor]) -> None:
+        """In plain arithmetic, which the compiler joins to the kernels that compute the gradients."""
+        count = self.counts[0].add_(1).double()  # 1 - 0.999 ** count has few digits in float32
+        first_share, second_share = ((1 - beta**count).float() for beta in (ADAM_BETA1, ADAM_BETA2))
+        for weight, gradient, first, second in zip(self.weights, gradients, self.first, self.second, strict=True):
+            first.lerp_(gradient, 1 - ADAM_BETA1)
+            second.lerp_(gradient * gradient, 1 - ADAM_BETA2)
+            direction = first / first_share / ((second / second_share).sqrt() + ADAM_EPSILON)
             weight.sub_(direction, alpha=self.optimizer.learning_rate)
 
     def _fused_adam(self, gradients: list[Tensor]) -> None:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from samestep.contract import Job, Layer, Weights, walk
 from samestep.errors import Unsupported
 
-from .layers import Network
+from .layers import Chain, Network
 
 _AFFINE = {"kernel": "weight", "bias": "bias"}
 _NORM = {"scale": "weight", "shift": "bias", "mean": "running_mean", "variance": "running_var"}
@@ -31,8 +31,8 @@ NAMES = {
 }
 
 
-def load(job: Job, weights: Weights, training: bool = True) -> Network:
-    network = Network(job, weights).train(training)
+def load(job: Job, layers: Chain, weights: Weights, training: bool = True) -> Network:
+    network = Network(job, layers, weights).train(training)
     for layer, module, views in _views(job, network):
         for role, view in views.items():
             view.copy_(torch.from_numpy(weights[layer.name][role]))

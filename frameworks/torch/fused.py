@@ -1,0 +1,130 @@
+"""Layers in forms that are algebraically equal and faster. They keep the weights of the plain ones."""
+
+import itertools
+from collections import OrderedDict
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from samestep.contract import Job, Layer
+
+from .layers import KINDS, Attention, Chain, Residual
+from .training import compiles
+
+LARGE_PRODUCT = 4_000_000  # multiplications, from which oneDNN's cost per call no longer matters
+THIN = 4  # input channels: too few for a convolution's kernels to fill their vectors
+
+
+def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """F.linear, which goes to MKL, or a 1×1 convolution, which goes to oneDNN: twice as fast on AMD."""
+    wide = x.is_cpu and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    if not wide or x.numel() * len(weight) < LARGE_PRODUCT:
+        return F.linear(x, weight, bias)
+    pixels = x.reshape(len(x), -1, 1, x.shape[-1]).movedim(3, 1)
+    y = F.conv2d(pixels, weight[:, None, None].movedim(3, 1), bias)
+    return y.movedim(1, 3).reshape(*x.shape[:-1], -1)
+
+
+class Dense(nn.Linear):
+    def forward(self, x: Tensor) -> Tensor:
+        return product(x, self.weight, self.bias)
+
+
+class NarrowDense(nn.Linear):
+    """As a sum of products, which the compiler can join to the loss and the update. A BLAS call it can't."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (x[..., None, :] * self.weight).sum(-1) + self.bias
+
+
+class SelfAttention(Attention):
+    """Without the copies that nn.MultiheadAttention makes to put tokens before the batch."""
+
+    def forward(self, x: Tensor, real: Tensor | None) -> Tensor:
+        own = self.attention
+        projected = product(x, own.in_proj_weight, own.in_proj_bias).unflatten(2, (3, own.num_heads, -1))
+        queries, keys, values = (part.transpose(1, 2) for part in projected.unbind(2))
+        mixed = F.scaled_dot_product_attention(queries, keys, values, None if real is None else real[:, None, None])
+        return product(mixed.transpose(1, 2).flatten(2), own.out_proj.weight, own.out_proj.bias)
+
+
+class PooledConv(nn.Conv2d):
+    """A convolution and the 2×2 max pool after it.
+
+    One patch, a pixel wider than the kernel, holds all four windows of a pool. Its product with the kernel
+    at those four places is one matrix product, four times as wide as the convolution's own.
+    """
+
+    def forward(self, x: Tensor) -> Tensor:
+        placed = [F.pad(self.weight, (j, 1 - j, i, 1 - i)) for i, j in itertools.product((0, 1), repeat=2)]
+        a, b, c, d = F.conv2d(x, torch.cat(placed), None, 2, self.padding).movedim(1, 3).chunk(4, dim=3)
+        y = _first_max(_first_max(a, b), _first_max(c, d))
+        return (y if self.bias is None else y + self.bias.to(y.dtype)).movedim(3, 1)
+
+
+def _first_max(a: Tensor, b: Tensor) -> Tensor:
+    """torch.maximum would share a tie's gradient, and torch.where's booleans compile to scalar loops."""
+    later = (b - a).detach().sign().relu()
+    return a * (1 - later) + b * later
+
+
+class SparseEmbedding(nn.Embedding):
+    """Under plain SGD. The backward pass moves the batch's rows, so the table never has a gradient."""
+
+    def __init__(self, layer: Layer, rate: float, time_major: bool) -> None:
+        super().__init__(*layer.weights["table"], _weight=torch.empty(layer.weights["table"]))
+        self.requires_grad_(False)
+        self.rate = rate
+        self.batch_axis = int(time_major)  # in memory: an LSTM would copy the rows into that order
+
+    def forward(self, x: Tensor) -> Tensor:
+        tokens = x.movedim(0, self.batch_axis).contiguous()
+
+        def descend(gradient: Tensor) -> None:
+            self.weight.index_add_(0, tokens.flatten(), gradient.flatten(0, 1), alpha=-self.rate)
+
+        rows = super().forward(tokens).requires_grad_()
+        rows.register_hook(descend)
+        return rows.movedim(self.batch_axis, 0)
+
+
+def reformulated(job: Job, layers: tuple[Layer, ...]) -> Chain:
+    modules: OrderedDict[str, nn.Module] = OrderedDict()
+    waiting = _pools_first(layers)
+    while waiting:
+        layer = waiting.pop(0)
+        if compiles(job) and layer is job.layers[0] and waiting and _thin_and_pooled(layer, waiting[0]):
+            channels, filters, bias = layer.input[-1], waiting.pop(0).output[-1], "bias" in layer.weights
+            modules[layer.name] = PooledConv(channels, filters, layer.window, padding=layer.padding, bias=bias)
+        else:
+            modules[layer.name] = _module(job, layer)
+    return Chain(modules)
+
+
+def _module(job: Job, layer: Layer) -> nn.Module:
+    match layer.kind:
+        case "dense" | "classifier":
+            dense = NarrowDense if compiles(job) and layer.output[-1] <= 1 else Dense
+            return dense(layer.input[-1], layer.output[-1])
+        case "attention":
+            return SelfAttention(layer)
+        case "embedding" if job.optimizer.stateless:
+            return SparseEmbedding(layer, job.optimizer.learning_rate, job.layers[1].kind == "lstm")
+        case "residual":
+            return Residual(reformulated(job, layer.layers), reformulated(job, layer.shortcut))
+    return KINDS[layer.kind](layer)
+
+
+def _pools_first(layers: tuple[Layer, ...]) -> list[Layer]:
+    """A ReLU after a max pool gives the same as one before it, from fewer pixels."""
+    order = list(layers)
+    for place, (layer, following) in enumerate(itertools.pairwise(layers)):
+        if (layer.kind, following.kind) == ("relu", "max_pool"):
+            order[place : place + 2] = following, layer
+    return order
+
+
+def _thin_and_pooled(conv: Layer, pool: Layer) -> bool:
+    thin = conv.kind == "conv2d" and conv.stride == 1 and conv.input[-1] <= THIN
+    return thin and (pool.kind, pool.window, pool.stride, pool.padding) == ("max_pool", 2, 2, 0)
