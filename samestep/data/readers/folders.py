@@ -139,9 +139,7 @@ def files_under(folder: Path) -> Iterator[Path]:
 
 def natural(name: str) -> list[str | int]:
     """The key that sorts c2 before c10."""
-    return [
-        int(piece) if place % 2 else piece for place, piece in enumerate(re.split(r"([0-9]{1,18})", name))
-    ]
+    return [int(piece) if place % 2 else piece for place, piece in enumerate(re.split(r"([0-9]{1,18})", name))]
 
 
 def readable(name: str) -> str:
@@ -151,9 +149,7 @@ def readable(name: str) -> str:
 
 def _entries(folder: Path) -> list[os.DirEntry[str]]:
     with os.scandir(folder) as entries:
-        shown = [
-            each for each in entries if not each.name.startswith(".") and each.name.lower() not in LITTER
-        ]
+        shown = [each for each in entries if not each.name.startswith(".") and each.name.lower() not in LITTER]
     return sorted(shown, key=lambda entry: entry.name)
 
 

@@ -1,17 +1,45 @@
 """The group of each file, from a table that lists them."""
 
-import csv
 from pathlib import Path
 
 import numpy as np
 
 from samestep.contract import Array
+from samestep.data.readers.columns import find_column
+from samestep.data.readers.delimited import read_delimited
+from samestep.data.readers.folders import readable
+from samestep.data.readers.options import TableOptions
+from samestep.data.readers.wording import listed, quoted
 from samestep.errors import BadInput
+from samestep.specs.reading import at
 
 
 def groups_of(files: list[Path], table: Path, column: str | int) -> Array:
-    with table.open(newline="", encoding="utf-8-sig") as stream:
-        groups = {row["img"]: row[str(column)] for row in csv.DictReader(stream)}
-    if missing := [file.name for file in files if file.name not in groups]:
-        raise BadInput(f"{table.name} lacks {missing[0]}")
-    return np.array([groups[file.name] for file in files])
+    """The column that names the most files is taken to name them: by path, by name, or without extension."""
+    with at(table.name):
+        columns = read_delimited(table, TableOptions(path=str(table), label=column), as_text=True)
+        groups = columns.texts[find_column(columns.names, column)].str.strip_chars().to_list()
+        found = max(
+            (_matched(files, cells.to_list(), groups) for cells in columns.texts.values()),
+            key=lambda each: sum(map(bool, each)),
+        )
+        if lacking := [readable(file.name) for file, each in zip(files, found, strict=True) if not each]:
+            raise BadInput(f"it gives no group for {listed(lacking)}; list every file")
+        for file, each in zip(files, found, strict=True):
+            if len(each) > 1:
+                raise BadInput(
+                    f"{quoted(readable(file.name))} is in the groups {listed(sorted(each))}; "
+                    "list files with their folders, as in cats/1.jpg"
+                )
+    return np.array([min(each) for each in found])
+
+
+def _matched(files: list[Path], names: list[str], groups: list[str]) -> list[set[str]]:
+    listing: dict[str, set[str]] = {}
+    for name, group in zip(names, groups, strict=True):
+        if group:
+            listing.setdefault("/".join(name.strip().replace("\\", "/").split("/")[-2:]), set()).add(group)
+    return [
+        listing.get(f"{file.parent.name}/{file.name}") or listing.get(file.name) or listing.get(file.stem, set())
+        for file in files
+    ]

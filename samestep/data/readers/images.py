@@ -109,9 +109,7 @@ def _opened(file: Path) -> Iterator[Image.Image]:
             if picture.width * picture.height > MAX_PIXELS:
                 raise too_large
             if picture.mode == "F":
-                raise BadInput(
-                    f"{name} has floating-point pixels of no known range; save it with 8 or 16 bits"
-                )
+                raise BadInput(f"{name} has floating-point pixels of no known range; save it with 8 or 16 bits")
             yield picture
     except Image.DecompressionBombError:
         raise too_large from None

@@ -12,6 +12,7 @@ from samestep.data.source import part_files
 from samestep.errors import BadInput
 
 MAX_BYTES = 32 * 2**30
+PIECE_BYTES = 2**21  # which stay in the processor's cache
 
 
 def check_size(count: int, shape: Shape, dtype: DTypeLike, fix: str) -> None:
@@ -22,6 +23,11 @@ def check_size(count: int, shape: Shape, dtype: DTypeLike, fix: str) -> None:
         )
 
 
+def slices(order: Array, example_bytes: int, most: int = 2**16) -> list[Array]:
+    step = min(max(PIECE_BYTES // max(example_bytes, 1), 1), most)
+    return [order[start : start + step] for start in range(0, len(order), step)]
+
+
 def stream_part(folder: Path, part: str, pieces: Iterable[Array], labels: Array) -> None:
     """Like `save_part`, for inputs that arrive some examples at a time."""
     inputs_file, labels_file = part_files(folder, part)
@@ -30,8 +36,6 @@ def stream_part(folder: Path, part: str, pieces: Iterable[Array], labels: Array)
         for number, piece in enumerate(map(np.ascontiguousarray, pieces)):
             if number == 0:
                 header = np.lib.format.header_data_from_array_1_0(piece)
-                np.lib.format.write_array_header_1_0(
-                    stream, header | {"shape": (len(labels), *piece.shape[1:])}
-                )
+                np.lib.format.write_array_header_1_0(stream, header | {"shape": (len(labels), *piece.shape[1:])})
             stream.write(piece.data)
     np.save(labels_file, labels.astype(np.int32))

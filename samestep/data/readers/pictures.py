@@ -1,24 +1,23 @@
 """Pictures of any size and kind to arrays of one shape."""
 
+import math
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
-import psutil
 from PIL import Image, ImageOps
 
 from samestep.contract import Array, Shape
-from samestep.data.readers.parts import check_size, stream_part
+from samestep.data.readers.parallel import in_parallel
+from samestep.data.readers.parts import check_size, slices, stream_part
 from samestep.data.readers.splitting import Split
 from samestep.data.source import Contents, Wanted, save_part
 from samestep.specs.schema import Schema
 
 Fit = Literal["crop", "stretch"]
-MAX_THREADS = 16
-AT_ONCE = 2**25  # bytes of decoded pictures
+AT_ONCE = 16  # pictures for a thread
 
 
 def fitted(picture: Image.Image, shape: Shape, fit: Fit = "crop") -> Array:
@@ -33,21 +32,16 @@ def fitted(picture: Image.Image, shape: Shape, fit: Fit = "crop") -> Array:
     return np.asarray(resize(picture, (width, height), Image.Resampling.BICUBIC)).reshape(shape)
 
 
-def save_pictures(
-    folder: Path, decode: Callable[[int], Array], shape: Shape, labels: Array, split: Split
-) -> float:
-    """Write both parts, decoding on every core (Pillow releases the GIL). Returns the seconds it took."""
+def save_pictures(folder: Path, decode: Callable[[int], Array], shape: Shape, labels: Array, split: Split) -> float:
+    """Write both parts. Returns the seconds it took."""
     check_size(len(labels), shape, np.uint8, "use fewer or smaller pictures")
-    step = min(max(MAX_THREADS, AT_ONCE // int(np.prod(shape))), 1024)
+
+    def piece(numbers: Array) -> Array:
+        return np.stack([decode(number) for number in numbers])
+
     start = time.perf_counter()
-    with ThreadPoolExecutor(min(psutil.cpu_count() or 1, MAX_THREADS)) as pool:
-
-        def pieces(order: Array) -> Iterator[Array]:
-            for first in range(0, len(order), step):
-                yield np.stack(list(pool.map(decode, order[first : first + step])))
-
-        for part, order in split.parts().items():
-            stream_part(folder, part, pieces(order), labels[order])
+    for part, order in split.parts().items():
+        stream_part(folder, part, in_parallel(piece, slices(order, math.prod(shape), AT_ONCE)), labels[order])
     return time.perf_counter() - start
 
 
@@ -61,9 +55,7 @@ def save_pixels(
         return Contents(Schema("image", pixels.shape[1:], len(class_names)), class_names)
     shape = (wanted.size, wanted.size, 3)
     plain = pixels[..., 0] if pixels.shape[-1] == 1 else pixels
-    seconds = save_pictures(
-        folder, lambda number: fitted(Image.fromarray(plain[number]), shape), shape, labels, split
-    )
+    seconds = save_pictures(folder, lambda number: fitted(Image.fromarray(plain[number]), shape), shape, labels, split)
     note = f"pictures scaled to {describe(shape)}"
     return Contents(Schema("image", shape, len(class_names)), class_names, (note,), seconds)
 

@@ -40,9 +40,7 @@ class Labelled(Source, frozen=True, kw_only=True):
         else:
             tested, how = _by_class(labels, self.test_share, random), "stratified by class"
         train, test = (random.permutation(np.flatnonzero(part)) for part in (~tested, tested))
-        note = (
-            f"split {how}, seed {self.seed}: {len(train):,} training and {counted(len(test), 'test example')}"
-        )
+        note = f"split {how}, seed {self.seed}: {len(train):,} training and {counted(len(test), 'test example')}"
         return Split(train, test, note)
 
 

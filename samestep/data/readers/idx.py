@@ -13,9 +13,10 @@ import numpy as np
 
 from samestep import cache
 from samestep.contract import Array
-from samestep.data.source import Contents, Source, Wanted, save_part
+from samestep.data.readers.pictures import save_pixels
+from samestep.data.readers.splitting import Split
+from samestep.data.source import Contents, Source, Wanted
 from samestep.errors import BadInput
-from samestep.specs.schema import Schema
 
 MAX_BYTES = 8 * 2**30
 NAMES = {
@@ -37,29 +38,39 @@ class Idx(Source, frozen=True):
     url: str = ""  # the folder to download from where `path` has no copy
     md5: dict[str, str] = msgspec.field(default_factory=dict)  # by name: with .gz, of the compressed file
 
+    def __post_init__(self) -> None:
+        if not self.path and not self.url:
+            raise ValueError("give `path`, the folder of the four IDX files, or `url`")
+        for name in self.md5:
+            if name.removesuffix(".gz") not in _ALL_NAMES:  # or its checksum would silently go unchecked
+                raise ValueError(f"`md5` names {name!r}; the files are {', '.join(_ALL_NAMES)}")
+
     def files(self) -> list[Path]:
         return list(self._on_this_machine().values())
+
+    def narrow(self, wanted: Wanted) -> Wanted:
+        return Wanted("image", wanted.size)
 
     def write(self, folder: Path, wanted: Wanted) -> Contents:
         files = self._on_this_machine()
         missing = [name for name in _ALL_NAMES if name not in files]
         if missing and not self.url:
-            raise BadInput(f"{self.path} lacks {', '.join(missing)}")
-        arrays = {
-            name: self._read(name, files[name]) if name in files else self._download(name)
-            for name in _ALL_NAMES
-        }
-        classes = np.unique(np.concatenate([arrays[labels] for _, labels in NAMES.values()]))
+            raise BadInput(f"its folder lacks {', '.join(missing)}")
+        arrays = {name: self._read(name, files[name]) if name in files else self._download(name) for name in _ALL_NAMES}
+        classes = np.unique(np.concatenate([arrays[labels].ravel() for _, labels in NAMES.values()]))
         shape = arrays[NAMES["train"][0]].shape[1:]
-        for part, (images_name, labels_name) in NAMES.items():
+        for images_name, labels_name in NAMES.values():
             images, labels = arrays[images_name], arrays[labels_name]
             if images.ndim != 3 or images.shape[1:] != shape or labels.shape != images.shape[:1]:
-                raise BadInput(
-                    f"{images_name} of shape {images.shape} and its labels {labels.shape} don't match"
-                )
-            order = np.random.default_rng(self.seed).permutation(len(labels))
-            save_part(folder, part, images[order, :, :, None], np.searchsorted(classes, labels[order]))
-        return Contents(Schema("image", (*shape, 1), len(classes)), tuple(map(str, classes)))
+                raise BadInput(f"{images_name} of shape {images.shape} and its labels {labels.shape} don't match")
+            if not images.size:
+                raise BadInput(f"{images_name} holds no pictures")
+        if len(classes) < 2:
+            raise BadInput(f"every label is {classes[0]}; it needs two classes or more")
+        pixels, labels = (np.concatenate([arrays[name] for name in pair]) for pair in zip(*NAMES.values(), strict=True))
+        train, test = (np.random.default_rng(self.seed).permutation(len(arrays[name])) for _, name in NAMES.values())
+        names, split = tuple(map(str, classes)), Split(train, len(train) + test, "")
+        return save_pixels(folder, pixels[..., None], np.searchsorted(classes, labels), names, split, wanted)
 
     def _on_this_machine(self) -> dict[str, Path]:
         return find(Path(self.path)) if self.path else {}
@@ -68,11 +79,11 @@ class Idx(Source, frozen=True):
         import pooch
 
         pooch.get_logger().setLevel("WARNING")
+        downloads = cache.root() / "downloads"
+        downloads.mkdir(parents=True, exist_ok=True)
         try:
-            file = Path(
-                pooch.retrieve(f"{self.url.rstrip('/')}/{name}.gz", None, path=cache.root() / "downloads")
-            )
-        except OSError as error:
+            file = Path(pooch.retrieve(f"{self.url.rstrip('/')}/{name}.gz", None, path=downloads))
+        except (OSError, ValueError) as error:
             raise BadInput(
                 f"can't download {name}.gz from {self.url} ({type(error).__name__}); "
                 "give --data a folder that holds the four IDX files"
@@ -92,16 +103,14 @@ class Idx(Source, frozen=True):
                 sizes = stream.read(4 * magic[3])
                 shape = struct.unpack(f">{magic[3]}I", sizes)
                 if math.prod(shape) > MAX_BYTES:
-                    raise BadInput(
-                        f"{name} claims shape {shape}, more than the limit of {MAX_BYTES >> 30} GiB"
-                    )
+                    raise BadInput(f"{name} claims shape {shape}, more than the limit of {MAX_BYTES >> 30} GiB")
                 values = stream.read(math.prod(shape) + 1)
         except (OSError, EOFError, zlib.error, struct.error) as error:
             raise BadInput(f"{name} is damaged: {error}") from None
         if len(values) != math.prod(shape):
             raise BadInput(f"{name} is damaged: its length doesn't fit its shape {shape}")
         self._check(name, magic + sizes + values)
-        if file.suffix == ".gz":
+        if file.suffix.lower() == ".gz":
             self._check(f"{name}.gz", file.read_bytes())
         return np.frombuffer(values, np.uint8).reshape(shape)
 

@@ -1,0 +1,78 @@
+"""A column of words or numbers to classes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from samestep.contract import Array
+from samestep.data.readers.cells import as_numbers, cleaned
+from samestep.data.readers.columns import Columns
+from samestep.data.readers.folders import natural
+from samestep.data.readers.wording import counted, listed, quoted
+from samestep.errors import BadInput
+
+FEW = 20  # so many different labels are never taken for measurements
+TOTALS = r"(?i)^\s*((grand |sub)?totals?|sum|summe|average|mean):?\s*$"
+
+
+@dataclass(frozen=True)
+class Labels:
+    classes: Array  # of the rows that have a label
+    names: tuple[str, ...]
+    labelled: Array
+    notes: list[str]
+
+
+def read_labels(columns: Columns, label: str, missing: tuple[str, ...] | None) -> Labels:
+    cells = cleaned(columns.texts[label], missing)
+    labelled = cells.is_not_null().to_numpy(writable=True)
+    notes = []
+    if gaps := int((~labelled).sum()):
+        spellings = columns.texts[label].filter(~labelled).unique().sort()
+        notes.append(f"left out {counted(gaps, 'row')} without a label ({listed(spellings)})")
+    if labelled[-1] and _ends_in_totals(columns, cells):
+        labelled[-1] = False
+        notes.append("left out the last row, which holds totals")
+    cells = cells.filter(labelled)
+    spelt = cells.value_counts(name="count of rows").sort("count of rows", cells.name, descending=True).to_series()
+    numbers, others = as_numbers(spelt, columns.decimal)
+    numeric = bool(not others.any() and np.isfinite(numbers).all() and (abs(numbers) < 2**53).all())
+    numeric = numeric and spelt.str.contains(r"\d").all() is True  # not true and false
+    if len(spelt) > FEW and (2 * len(spelt) > len(cells) or (numeric and (numbers % 1).any())):
+        raise BadInput(
+            f"the label column {quoted(label)} has {len(spelt):,} different values in {len(cells):,} rows, "
+            "which are not classes; choose another with --label"
+        )
+    if numeric:  # +1, 1 and 1.0 are one class
+        meant = [np.format_float_positional(number + 0, trim="-") for number in numbers]
+        names = sorted(set(meant), key=float)
+    else:
+        meant = _in_commonest_case(spelt.to_list())
+        names = sorted(set(meant), key=lambda name: (natural(name.lower()), name))
+        if len(names) < len(spelt):
+            notes.append("labels that differ only in capitals are one class")
+    if len(names) < 2:
+        raise BadInput(
+            f"the label column {quoted(label)} holds {listed(names) or 'nothing'} in every row; "
+            "choose another with --label"
+        )
+    places = {name: place for place, name in enumerate(names)}
+    classes = cells.replace_strict(spelt, [places[name] for name in meant], return_dtype=pl.Int32).to_numpy()
+    notes.insert(0, f"label {quoted(label)}, {counted(len(names), 'class')}: {listed(names)}")
+    if single := [name for name, size in zip(names, np.bincount(classes), strict=True) if size == 1]:
+        notes.append(f"only one example of {listed(single)}")
+    return Labels(classes, tuple(names), labelled, notes)
+
+
+def _ends_in_totals(columns: Columns, labels: pl.Series) -> bool:
+    first = columns.texts.get(columns.names[0])
+    return first is not None and first.str.contains(TOTALS).arg_true().to_list() == [len(labels) - 1]
+
+
+def _in_commonest_case(spellings: list[str]) -> list[str]:
+    """Yes and yes are one class, but in a set of letters A and a are two."""
+    if all(len(spelling) == 1 for spelling in spellings) and len(spellings) > 4:
+        return spellings
+    commonest: dict[str, str] = {}
+    return [commonest.setdefault(spelling.casefold(), spelling) for spelling in spellings]
