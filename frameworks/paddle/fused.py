@@ -35,6 +35,28 @@ class Conv2d(nn.Conv2D):
         return y if self.bias is None else y + self.bias.reshape([-1, 1, 1])
 
 
+class GatheredAttention(Attention):
+    """The CPU has no fused attention, and the stand-in spends most of its time on transposes."""
+
+    def __init__(self, layer: Layer) -> None:
+        super().__init__(layer, Dense)
+
+    def forward(self, x: Tensor, real: Tensor | None) -> Tensor:
+        projected = self.project(x).reshape([*x.shape[:2], 3, self.heads, -1])
+        query, key, value = move_rows(projected, [2, 0, 3, 1]).unbind()
+        scores = paddle.matmul(query * query.shape[-1] ** -0.5, key, transpose_y=True)
+        if real is not None:
+            scores += real.astype(x.dtype).log()[:, None, None]
+        return self.output(move_rows(F.softmax(scores) @ value, [0, 2, 1]).flatten(2))
+
+
+def move_rows(x: Tensor, axes: list[int]) -> Tensor:
+    """Transpose all axes but the last, by a gather: that copies whole rows instead of single values."""
+    rows = x.flatten(0, -2)
+    order = paddle.arange(len(rows)).reshape(x.shape[:-1]).transpose(axes)
+    return paddle.gather(rows, order.flatten()).reshape([*order.shape, -1])
+
+
 class PooledConv(nn.Layer):
     """A convolution and its 2×2 max pool, as products of the patch that lies under each pool window.
 
@@ -79,7 +101,7 @@ CPU_KINDS: Kinds = {
     "dense": lambda layer: Dense(*layer.weights["kernel"]),
     "classifier": lambda layer: Dense(*layer.weights["kernel"]),
     "conv2d": lambda layer: conv2d(layer, Conv2d),
-    "attention": lambda layer: Attention(layer, Dense),
+    "attention": GatheredAttention,
 }
 
 

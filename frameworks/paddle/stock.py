@@ -3,13 +3,12 @@
 import statistics
 from typing import Any
 
-import numpy as np
 import paddle
 
 from samestep.contract import Array, Job, Weights
 
-from .layers import Network, channels_first
-from .training import Training, targets
+from .layers import Network
+from .training import Training, targets, to_channels_first
 
 
 class Examples(paddle.io.Dataset):
@@ -35,7 +34,7 @@ class History(paddle.callbacks.Callback):
 class Stock(Training):
     def __init__(self, job: Job, weights: Weights, inputs: Array, labels: Array) -> None:
         super().__init__(job, Network(job, weights))
-        self.inputs, self.labels = np.ascontiguousarray(channels_first(inputs)), targets(job, labels)
+        self.inputs, self.labels = to_channels_first(inputs), targets(job, labels)
         self.model = paddle.Model(self.network)
         self.model.prepare(self.optimizer, self.loss)
 

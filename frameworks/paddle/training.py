@@ -1,4 +1,4 @@
-"""What both styles train with: the loss, its targets and the optimizer."""
+"""What both styles train with: the examples in Paddle's layout, the loss and the optimizer."""
 
 import numpy as np
 import paddle
@@ -6,7 +6,17 @@ from paddle import nn
 
 from samestep.contract import ADAM_BETA1, ADAM_BETA2, ADAM_EPSILON, Array, Job, Weights
 
-from .layers import Network
+from .layers import Network, channels_first
+
+
+def to_channels_first(inputs: Array) -> Array:
+    """Rearranges images where they lie: a copy would double the dataset's memory."""
+    if inputs.ndim != 4:
+        return inputs
+    rearranged = inputs.reshape(channels_first(inputs).shape)
+    for place, image in enumerate(channels_first(inputs)):
+        rearranged[place] = image.copy()
+    return rearranged
 
 
 def targets(job: Job, labels: Array) -> Array:
