@@ -21,14 +21,23 @@ def digest(*parts: object) -> str:
 
 
 def is_built(folder: Path) -> bool:
-    return (folder / ".complete").exists()
+    """Whether a build finished, and none of the files that it left at the top has changed since."""
+    try:
+        return set((folder / ".complete").read_text().splitlines()) <= set(_stamps(folder))
+    except (FileNotFoundError, UnicodeDecodeError):
+        return False
+
+
+def _stamps(folder: Path) -> list[str]:
+    files = [(file.name, file.stat()) for file in folder.iterdir() if file.is_file() and file.name != ".complete"]
+    return [f"{name} {status.st_size} {status.st_mtime_ns}" for name, status in files]
 
 
 def built(folder: Path, build: Callable[[Path], object]) -> Path:
     """`folder`, filled by `build` unless that has been done.
 
-    Another run that wants the same folder waits for it, and a build that was cut short starts again. It is
-    built in place, because a virtual environment can't be moved.
+    Another run that wants the same folder waits for it, and a build that was cut short or damaged starts again.
+    It is built in place, because a virtual environment can't be moved.
     """
     if not is_built(folder):
         with lock(folder):
@@ -40,7 +49,7 @@ def built(folder: Path, build: Callable[[Path], object]) -> Path:
                 except BaseException:
                     shutil.rmtree(folder, ignore_errors=True)
                     raise
-                (folder / ".complete").touch()
+                (folder / ".complete").write_text("\n".join(_stamps(folder)))
     return folder
 
 

@@ -20,6 +20,13 @@ class GpuUse(msgspec.Struct, frozen=True, kw_only=True):
     joules_per_step: float | None = None
 
 
+class Limit(msgspec.Struct, frozen=True, kw_only=True):
+    """The machine's best on the case's cores, measured in the same run."""
+
+    flops_per_second: float
+    bytes_per_second: float
+
+
 class Curves(msgspec.Struct, frozen=True, kw_only=True):
     """A whole training: one value for each epoch."""
 
@@ -55,6 +62,7 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     digest: str  # of the layers, optimizer, batch size and examples
     parameters: int
     flops_per_step: int
+    input_bytes_per_step: int = 0
     steps_per_epoch: int
     epochs: int
 
@@ -90,6 +98,7 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     build_seconds: float | None = None
     first_step_seconds: float | None = None  # with whatever it compiles
     bytes_per_step: float | None = None  # sent by one node
+    limit: Limit | None = None
     gpu: GpuUse | None = None
     extraction: Extraction | None = None
 
@@ -123,6 +132,17 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def step_seconds(self) -> float:
         return statistics.median(self.rounds)
+
+    @property
+    def share_of_limit(self) -> float | None:
+        """The least that a step's plain products, or one reading of its batch, could take, over what it took."""
+        if not (self.limit and self.samples):
+            return None
+        bounds = (
+            self.flops_per_step / self.limit.flops_per_second,
+            self.input_bytes_per_step / self.limit.bytes_per_second,
+        )
+        return max(bounds) / self.step_seconds
 
     @property
     def training_seconds(self) -> float:

@@ -1,5 +1,6 @@
 """What is measured: a workload, and the framework and settings that compute it."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -35,6 +36,10 @@ class Workload:
         return Problem(job, examples, digest(layers, optimizer, job.batch_size, data, self.model.frozen))
 
     @property
+    def trained_layers(self) -> tuple[Layer, ...]:
+        return self.layers[-1:] if self.model.frozen else self.layers
+
+    @property
     def test(self) -> Examples:
         return self._normalised(self.dataset.test)
 
@@ -64,13 +69,12 @@ class Case:
 
     def recipes(self) -> list[str]:
         """The ways to run this case, the preferred one first."""
-        layers = self.workload.layers[-1:] if self.workload.model.frozen else self.workload.layers
-        kinds = {layer.kind for layer in walk(layers)}
+        kinds = {layer.kind for layer in walk(self.workload.trained_layers)}
         fitting = [name for name, recipe in self.framework.manifest.recipes.items() if recipe.fits(self.device, kinds)]
         return fitting if self.style == "tuned" and fitting else [""]
 
     def blank_result(self) -> Result:
-        workload = self.workload
+        workload, trained = self.workload, self.workload.trained_layers
         return Result(
             framework=self.framework.name,
             title=self.framework.manifest.title,
@@ -85,7 +89,8 @@ class Case:
             batch_size=workload.batch_size,
             digest=workload.problem.digest,
             parameters=parameters(workload.layers),
-            flops_per_step=workload.batch_size * training_flops(workload.layers),
+            flops_per_step=workload.batch_size * training_flops(trained),
+            input_bytes_per_step=workload.batch_size * 4 * math.prod(trained[0].input),
             steps_per_epoch=workload.problem.steps_per_epoch,
             epochs=workload.epochs,
             notes=list(workload.dataset.contents.notes),

@@ -9,6 +9,7 @@ from samestep.contract import walk
 from samestep.results.records import Fields, Result
 from samestep.running.case import Case
 from samestep.running.gpu import Meter
+from samestep.running.limits import limit
 from samestep.running.plan import Mode, Plan
 from samestep.running.sampling import Epochs, Sample
 from samestep.running.sites import Announce, Site
@@ -55,6 +56,8 @@ class Measurement:
             if mode != "verify":
                 fields |= {"projected": mode == "sample", "gpu": meter.use(statistics.median(fields["samples"][0]))}
             fields["peak_rss_bytes"] = worker.peak_rss_bytes()
+        if mode != "verify" and (case.device, case.nodes) == ("cpu", 1):
+            fields["limit"] = limit(case.threads)
         return msgspec.structs.replace(case.blank_result(), **fields)
 
     def _time(self, worker: Worker, problem: Problem, warm: Timed, mode: Mode, meter: Meter) -> Sample:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from samestep.contract import Array, Weights
+from samestep.contract import Array, Weights, walk
 from samestep.results.records import Curves, Fields
 from samestep.results.writing import write_whole
 from samestep.running.case import Workload
@@ -36,8 +36,7 @@ class Training:
         worker, file = self.worker, self.worker.scratch / "current.npz"
         start = initial_weights(self.workload.problem.job)
         start |= load_weights(self.workload.pretrained) if self.workload.pretrained else {}
-        trained = {layer.name for layer in self.problem.job.layers} if self.workload.model.frozen else start.keys()
-        save_weights(file, {name: roles for name, roles in start.items() if name in trained})
+        save_weights(file, {layer.name: start[layer.name] for layer in walk(self.problem.job.layers) if layer.weights})
         build_seconds = worker.build(self.problem, file)
 
         epochs, blocks, accuracies = Epochs(worker, self.problem.steps_per_epoch), [], []

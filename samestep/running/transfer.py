@@ -46,9 +46,9 @@ def extract(worker: Worker, workload: Workload, mode: str, announce: Announce) -
         test = _saved(worker, "test", worker.predict(workload.test).outputs, workload.test)
 
     head = Problem(
-        replace(whole.job, layers=whole.job.layers[-1:], padded=False),
+        replace(whole.job, layers=workload.trained_layers, padded=False),
         _saved(worker, "train", features, whole.examples),
-        digest(whole.digest, hashlib.sha256(streamed.outputs).hexdigest()),
+        digest(whole.digest, hashlib.sha256(streamed.outputs.data).hexdigest()),
     )
     scale, dataset = whole.examples.count / streamed.examples if projected else 1, workload.dataset
     extraction = Extraction(

@@ -36,7 +36,7 @@ class Stack:
         layers: list[Layer] = []
         for number, table in enumerate(tables, start=1):
             with at(f"layer {number}" + (f" ({table['kind']})" if "kind" in table else "")):
-                spec, kind = convert_by("kind", table, KINDS), table["kind"]
+                spec, kind = convert_by("kind", table, KINDS), table["kind"].lower()
                 if (kind == "embedding") != (self.schema.input == "text" and not self.counts):
                     raise BadInput('an embedding is the first layer of a model with input = "text", and only that')
                 for _ in range(spec.repeat if isinstance(spec, Residual) else 1):

@@ -1,10 +1,10 @@
 """TOML to typed records, with errors that name the file, the place and the fix."""
 
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
 import msgspec
 
@@ -50,6 +50,10 @@ def convert(table: Mapping[str, Any], record: type[R]) -> R:
             if not record.__struct_fields__:
                 raise BadInput(f"unknown field {key!r}; this kind has no fields")
             raise unknown("field", key, record.__struct_fields__)
+    table = dict(table)
+    for field in msgspec.structs.fields(record):
+        if get_origin(field.type) is Literal and field.name in table:
+            table[field.name] = _choice(field.name, table[field.name], get_args(field.type))
     try:
         return msgspec.convert(table, record)
     except msgspec.ValidationError as error:
@@ -62,6 +66,12 @@ def convert_by(key: str, table: Mapping[str, Any], records: Mapping[str, type[R]
     name = fields.pop(key, None)
     if name is None:
         raise BadInput(f"`{key}` is missing; choose from {', '.join(records)}")
-    if not isinstance(name, str) or name not in records:
-        raise unknown(key, name, records)
-    return convert(fields, records[name])
+    return convert(fields, records[_choice(key, name, list(records))])
+
+
+def _choice(key: str, value: object, choices: Sequence[str]) -> str:
+    """Names are read in any letter case."""
+    for choice in choices:
+        if value == choice or (isinstance(value, str) and value.lower() == choice):
+            return choice
+    raise unknown(key, value, map(str, choices))

@@ -1,0 +1,20 @@
+"""What the machine can do at all on some cores, to show how near a case comes."""
+
+import json
+import os
+import subprocess
+import sys
+from functools import cache as remembered
+
+from samestep.results.records import Limit
+from samestep.running import limits_probe
+from samestep.running.cores import CAN_PIN, usable_cores
+from samestep.running.workers import THREAD_SETTINGS, boot_command
+
+
+@remembered
+def limit(threads: int) -> Limit:
+    command = boot_command(sys.executable, usable_cores()[:threads] if CAN_PIN else [], limits_probe.__file__)
+    environment = os.environ | dict.fromkeys(THREAD_SETTINGS, str(threads))
+    done = subprocess.run(command, env=environment, capture_output=True, check=True)
+    return Limit(**json.loads(done.stdout))
