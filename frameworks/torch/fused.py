@@ -9,10 +9,11 @@ from torch.nn import functional as F
 
 from samestep.contract import Job, Layer
 
-from .layers import KINDS, Attention, Chain, Residual
+from .layers import KINDS, Attention, Chain, Residual, conv2d
 from .training import compiles
 
 LARGE_PRODUCT = 4_000_000  # multiplications, from which oneDNN's cost per call no longer matters
+NARROW = {"cpu": 1, "gpu": 16}  # outputs: too few for a matrix product to fill its tiles
 THIN = 4  # input channels: too few for a convolution's kernels to fill their vectors
 
 
@@ -58,7 +59,13 @@ class PooledConv(nn.Conv2d):
 
     def forward(self, x: Tensor) -> Tensor:
         placed = [F.pad(self.weight, (j, 1 - j, i, 1 - i)) for i, j in itertools.product((0, 1), repeat=2)]
-        a, b, c, d = F.conv2d(x, torch.cat(placed), None, 2, self.padding).movedim(1, 3).chunk(4, dim=3)
+        if x.is_cuda:  # where cuBLAS beats cuDNN, even counting the copy into patches
+            side = self.kernel_size[0] + 1
+            patches = F.pad(x, self.padding * 2).unfold(2, side, 2).unfold(3, side, 2).movedim(1, 3).flatten(3)
+            windows = F.linear(patches, torch.cat(placed).flatten(1))
+        else:
+            windows = F.conv2d(x, torch.cat(placed), None, 2, self.padding).movedim(1, 3)
+        a, b, c, d = windows.chunk(4, dim=3)
         y = _first_max(_first_max(a, b), _first_max(c, d))
         return (y if self.bias is None else y + self.bias.to(y.dtype)).movedim(3, 1)
 
@@ -67,6 +74,21 @@ def _first_max(a: Tensor, b: Tensor) -> Tensor:
     """torch.maximum would share a tie's gradient, and torch.where's booleans compile to scalar loops."""
     later = (b - a).detach().sign().relu()
     return a * (1 - later) + b * later
+
+
+class FoldedConv(nn.Conv2d):
+    """A convolution at stride 2 as one at stride 1, with each 2×2 square of pixels folded into channels."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        edge, odd = self.padding[0], self.kernel_size[0] % 2
+        bottom, right = (edge + odd - (side + odd) % 2 for side in x.shape[2:])
+        pixels, kernel = F.pad(x, (edge, right, edge, bottom)), F.pad(self.weight, (0, odd, 0, odd))
+        return F.conv2d(_folded(pixels), _folded(kernel), self.bias)
+
+
+def _folded(images: Tensor) -> Tensor:
+    channels = F.pixel_unshuffle(images, 2).movedim(1, 3)
+    return F.pad(channels, (0, -channels.shape[3] % 8)).contiguous().movedim(3, 1)  # tensor cores take eights
 
 
 class SparseEmbedding(nn.Embedding):
@@ -94,9 +116,9 @@ def reformulated(job: Job, layers: tuple[Layer, ...]) -> Chain:
     waiting = _pools_first(layers)
     while waiting:
         layer = waiting.pop(0)
-        if compiles(job) and layer is job.layers[0] and waiting and _thin_and_pooled(layer, waiting[0]):
-            channels, filters, bias = layer.input[-1], waiting.pop(0).output[-1], "bias" in layer.weights
-            modules[layer.name] = PooledConv(channels, filters, layer.window, padding=layer.padding, bias=bias)
+        if _thin_first(job, layer) and layer.stride == 1 and waiting and _halves(waiting[0]):
+            modules[layer.name] = conv2d(layer, PooledConv)
+            del waiting[0]
         else:
             modules[layer.name] = _module(job, layer)
     return Chain(modules)
@@ -105,8 +127,13 @@ def reformulated(job: Job, layers: tuple[Layer, ...]) -> Chain:
 def _module(job: Job, layer: Layer) -> nn.Module:
     match layer.kind:
         case "dense" | "classifier":
-            dense = NarrowDense if compiles(job) and layer.output[-1] <= 1 else Dense
+            dense = NarrowDense if compiles(job) and layer.output[-1] <= NARROW[job.device] else Dense
             return dense(layer.input[-1], layer.output[-1])
+        case "conv2d" if _thin_first(job, layer) and layer.stride == 2 and job.device == "gpu":
+            return conv2d(layer, FoldedConv)
+        case "avg_pool" if layer.padding:
+            # On CUDA, with channels last, the pool's own padding gives a wrong gradient (seen in 2.11).
+            return nn.Sequential(nn.ZeroPad2d(layer.padding), nn.AvgPool2d(layer.window, layer.stride))
         case "attention":
             return SelfAttention(layer)
         case "embedding" if job.optimizer.stateless:
@@ -125,6 +152,10 @@ def _pools_first(layers: tuple[Layer, ...]) -> list[Layer]:
     return order
 
 
-def _thin_and_pooled(conv: Layer, pool: Layer) -> bool:
-    thin = conv.kind == "conv2d" and conv.stride == 1 and conv.input[-1] <= THIN
-    return thin and (pool.kind, pool.window, pool.stride, pool.padding) == ("max_pool", 2, 2, 0)
+def _thin_first(job: Job, layer: Layer) -> bool:
+    """Whether to rearrange this convolution's input, which pays if it is compiled and needs no gradient."""
+    return compiles(job) and layer is job.layers[0] and layer.kind == "conv2d" and layer.input[-1] <= THIN
+
+
+def _halves(layer: Layer) -> bool:
+    return (layer.kind, layer.window, layer.stride, layer.padding) == ("max_pool", 2, 2, 0)

@@ -96,9 +96,9 @@ def _linear(layer: Layer) -> nn.Module:
     return nn.Linear(layer.input[-1], layer.output[-1])
 
 
-def _conv2d(layer: Layer) -> nn.Module:
+def conv2d(layer: Layer, form: type[nn.Conv2d] = nn.Conv2d) -> nn.Module:
     channels, filters, bias = layer.input[-1], layer.output[-1], "bias" in layer.weights
-    return nn.Conv2d(channels, filters, layer.window, layer.stride, layer.padding, bias=bias)
+    return form(channels, filters, layer.window, layer.stride, layer.padding, bias=bias)
 
 
 def _batch_norm(layer: Layer) -> nn.Module:
@@ -115,7 +115,7 @@ KINDS: dict[str, Callable[[Layer], nn.Module]] = {
     "dropout": lambda layer: nn.Dropout(layer.rate),
     "batch_norm": _batch_norm,
     "layer_norm": lambda layer: nn.LayerNorm(layer.input[-1], layer.epsilon),
-    "conv2d": _conv2d,
+    "conv2d": conv2d,
     "max_pool": lambda layer: nn.MaxPool2d(layer.window, layer.stride, layer.padding),
     "avg_pool": lambda layer: nn.AvgPool2d(layer.window, layer.stride, layer.padding),
     "global_avg_pool": lambda layer: GlobalAvgPool(),

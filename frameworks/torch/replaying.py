@@ -1,7 +1,7 @@
 """The tuned step as a fixed program: compiled, captured in CUDA graphs, or both."""
 
-import os
 import shutil
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -16,7 +16,6 @@ from .tuned import Tuned
 
 Program = Callable[[], None]
 
-OPTIONS = {"assert_indirect_indexing": False}  # or the innermost loops check the cursor
 LAYERS_PER_CALL = 16  # a call costs as much as a small layer, so shallow models take several steps in one
 
 
@@ -49,26 +48,32 @@ class Replaying(Tuned):
     def _programs(self) -> tuple[Program, Program]:
         single: Program = partial(self._advance, 1)
         several: Program = partial(self._advance, self.block)
-        if compiles(self.job):
-            single = self._compiled(single)
+        gpu = self.job.device == "gpu"
+        if compiles(self.job) and len(self.job.layers) == 1:
             # Compiling takes as many times longer as there are steps, which only a lone layer repays.
-            several = self._compiled(several) if len(self.job.layers) == 1 else _repeated(single, self.block)
-        if self.job.device == "gpu":
+            single, several = self._compiled(single), self._compiled(several)
+        elif compiles(self.job):
+            single = self._compiled(single, autotune=gpu and self.block > 1)  # minutes on a deep model
+            several = _repeated(single, self.block)
+        if gpu:
             single = self._captured(single)
             several = self._captured(several) if self.block > 1 else single
         return single, several
 
-    def _compiled(self, program: Program) -> Program:
+    def _compiled(self, program: Program, autotune: bool = False) -> Program:
         """torch.compile stops at `backward`, so make_fx first records the whole step, gradients included."""
         from torch.fx.experimental.proxy_tensor import make_fx  # a second's import that other recipes skip
 
-        compiler = "gcc" if self.job.device == "gpu" else "clang++" if os.uname().sysname == "Darwin" else "g++"
+        compiler = "gcc" if self.job.device == "gpu" else "clang++" if sys.platform == "darwin" else "g++"
         if not shutil.which(compiler):
             raise Unavailable(f"torch.compile needs {compiler}; install it, or use another recipe")
+        options = {
+            "assert_indirect_indexing": False,  # or the innermost loops check the cursor
+            "coordinate_descent_tuning": autotune,
+        }
         self.cursor.zero_()
-        compiled = torch.no_grad()(
-            torch.compile(make_fx(lambda: program())(), fullgraph=True, dynamic=False, options=OPTIONS)
-        )
+        traced = make_fx(lambda: program())()
+        compiled = torch.no_grad()(torch.compile(traced, fullgraph=True, dynamic=False, options=options))
         self.cursor.zero_()
         compiled()
         return compiled
