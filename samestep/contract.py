@@ -89,6 +89,7 @@ class Job:
     device: str = "cpu"
     precision: str = "fp32"
     threads: int = 1
+    nodes: int = 1  # above 1 for the reference alone, whose batch norm then takes each node's share by itself
 
     def rows(self, start: int, steps: int = 1) -> slice:
         """The examples of `steps` batches from batch `start`."""
@@ -135,6 +136,37 @@ class Adapter(Protocol):
 
     def predictor(self, job: Job, weights: Weights) -> Predictor:
         """Build the model for inference. `job.layers` need not end in a classifier."""
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """The nodes that train together, as one of them sees it."""
+
+    rank: int  # from 0
+    addresses: tuple[str, ...]  # IPv4, by rank
+    ports: tuple[tuple[int, ...], ...]  # three free ones on each node
+    interface: str  # the one that has this node's address
+
+    @property
+    def size(self) -> int:
+        return len(self.addresses)
+
+    def endpoint(self, rank: int) -> str:
+        return f"{self.addresses[rank]}:{self.ports[rank][0]}"
+
+
+MakeTrainer = Callable[[Job, Weights, Array, Array], Trainer]
+
+
+class Engine(Protocol):
+    """The function of a framework's distributed.py."""
+
+    def join(self, job: Job, cluster: Cluster) -> MakeTrainer:
+        """Connect to the other nodes, once, after `prepare`. Return what takes the place of `Adapter.trainer`.
+
+        A node's job, examples and masks are its own share of each batch, and so is the loss that it returns.
+        Each step applies the mean of the nodes' gradients.
+        """
 
 
 def walk(layers: Iterable[Layer]) -> Iterator[Layer]:

@@ -43,6 +43,14 @@ DEVICE = Option("--device", "DEVICE", "cpu or gpu (default: cpu)", repeatable=Tr
 PYTHON = Option("--python", "NAME=PATH", "run this framework in an interpreter you already have", repeatable=True)
 DEADLINE = Option("--deadline", "SECONDS", "how long a worker may stay silent, beyond its arithmetic (default: 180)")
 
+NODES = (
+    Option("--nodes", "N", "machines that share each batch; emulated without --hosts (default: 1)", repeatable=True),
+    Option("--hosts", "NAME", "run the nodes on these hosts, over ssh", repeatable=True),
+    Option("--launcher", "PREFIX", "what starts a command on a host instead of ssh: 'srun -N1 -n1 -w {host}'"),
+    Option("--link", "SPEED", "between emulated nodes: such as 10gbit, or none for no limit (default: 1gbit)"),
+    Option("--patience", "SECONDS", "how long a node may be frozen or cut off (default: 15)"),
+)
+
 SELECT = (
     FRAMEWORK,
     MODEL,
@@ -53,6 +61,7 @@ SELECT = (
     DEVICE,
     Option("--precision", "NAME", "fp32, tf32 or bf16 (default: fp32)", repeatable=True),
     Option("--batch-size", "N", "examples in a step (default: the model's own)", repeatable=True),
+    *NODES,
     PYTHON,
     DEADLINE,
 )

@@ -8,12 +8,18 @@ import signal
 import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import msgspec
 
 from samestep.errors import Failed, Unavailable, Unsupported
 from samestep.running.diagnosis import explain
+
+
+class Caller(Protocol):
+    """What carries a Worker's calls: a Channel, or several nodes."""
+
+    def call(self, name: str, deadline: float, **arguments: object) -> Any: ...
 
 
 class Channel:

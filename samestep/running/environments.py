@@ -21,6 +21,7 @@ _PIP_SETTINGS = {"PIP_FIND_LINKS": "UV_FIND_LINKS", "PIP_INDEX_URL": "UV_DEFAULT
 class Environment:
     framework: Framework
     device: str
+    distributed: bool = False
 
     @property
     def requirements_file(self) -> Path:
@@ -31,11 +32,12 @@ class Environment:
     def requirements(self) -> str:
         if not self.requirements_file.exists():
             raise Failed(f"{self.framework.name} has no requirements.txt; add one, or use --python")
-        return self.requirements_file.read_text()
+        engine = self.framework.folder / "requirements-nodes.txt"
+        return self.requirements_file.read_text() + (engine.read_text() if self.distributed and engine.exists() else "")
 
     @property
     def folder(self) -> Path:
-        key = cache.digest(self.requirements, self._python_request, self._options, platform.machine())
+        key = cache.digest(self.requirements, self.python_request, self.options, platform.machine())
         return cache.root() / "environments" / f"{self.framework.name}-{self.device}-{key}"
 
     @property
@@ -52,17 +54,17 @@ class Environment:
         return self.python
 
     @property
-    def _python_request(self) -> str:
+    def python_request(self) -> str:
         wanted = self.framework.manifest.python
         return ".".join(map(str, sys.version_info[:2])) if platform.python_version() in SpecifierSet(wanted) else wanted
 
     @property
-    def _options(self) -> tuple[str, ...]:
+    def options(self) -> tuple[str, ...]:
         return self.framework.manifest.uv_options.get(self.device, ())  # type: ignore[call-overload]
 
     def _build(self, folder: Path) -> None:
         own = platform.python_version() in SpecifierSet(self.framework.manifest.python)
-        base = sys.executable if own else self._python_request
+        base = sys.executable if own else self.python_request
         self._uv("venv", "--no-project", "--python-preference", "system", "--python", base, str(folder))
         (folder / "requirements.txt").write_text(self.requirements)
         install = (
@@ -75,9 +77,9 @@ class Environment:
             "requirements.txt",
         )
         # The options choose a vendor's own index, which a machine that has its own source of wheels may lack.
-        if self._options and not any(name in os.environ for pair in _PIP_SETTINGS.items() for name in pair):
+        if self.options and not any(name in os.environ for pair in _PIP_SETTINGS.items() for name in pair):
             try:
-                return self._uv(*install, *self._options)
+                return self._uv(*install, *self.options)
             except Failed:
                 pass
         return self._uv(*install)
@@ -96,5 +98,15 @@ class Environment:
             text=True,
         )
         if done.returncode:
-            said = " ".join(done.stderr.translate(dict.fromkeys(map(ord, "×├╰─▶│"))).split())
-            raise Failed(f"{self.framework.label} didn't install: {said[:400]}")
+            raise Failed(f"{self.framework.label} didn't install: {complaint(done.stderr)}")
+
+
+def complaint(printed: str) -> str:
+    """uv's error on one line."""
+    return " ".join(printed.translate(dict.fromkeys(map(ord, "×├╰─▶│"))).split())[:400]
+
+
+def installed(python: Path) -> str:
+    """Changes with an interpreter's packages."""
+    packages = python.parents[1].glob("lib/python*/site-packages/*.dist-info")
+    return " ".join([str(python), *sorted(each.name for each in packages)])

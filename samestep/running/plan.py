@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from samestep import options
+from samestep.cluster.settings import Settings, choose_settings
 from samestep.data.choosing import choose
 from samestep.data.dataset import Dataset, prepare
 from samestep.data.source import Wanted
@@ -39,6 +40,7 @@ class Plan:
     target: float | None = None
     output: Path | None = None
     resume: bool = False
+    cluster: Settings = field(default_factory=Settings)
 
 
 def make_plan(given: Options, mode: Mode = "sample") -> Plan:
@@ -46,8 +48,10 @@ def make_plan(given: Options, mode: Mode = "sample") -> Plan:
     styles = choices(given, "style", options.STYLES)
     devices = choices(given, "device", options.DEVICES) or ["cpu"]
     precisions = choices(given, "precision", options.PRECISIONS) or ["fp32"]
+    cluster, nodes = choose_cluster(given)
     cores = len(usable_cores())
-    threads = _counts(given, "threads") or [count for count in options.DEFAULT_THREADS if count <= cores]
+    share = cores if cluster.hosts else max(1, cores // max(nodes))  # emulated nodes divide this machine's cores
+    threads = _counts(given, "threads") or [count for count in options.DEFAULT_THREADS if count <= share]
     if mode in ("verify", "train") and not given.get("threads"):
         threads = threads[-1:]
     if mode == "train" and not styles:
@@ -67,11 +71,23 @@ def make_plan(given: Options, mode: Mode = "sample") -> Plan:
         "resume": bool(given.get("resume")),
     }
     cases = [
-        Case(framework, workload, style, device, count, precision)
+        Case(framework, workload, style, device, count, precision, size)
         for workload, precision, framework in itertools.product(choose_workloads(given), precisions, frameworks)
-        for style, (device, count) in itertools.product(styles or framework.manifest.styles, places)
+        for style, (device, count), size in itertools.product(styles or framework.manifest.styles, places, nodes)
     ]
-    return Plan(cases, mode, recipe=recipe, **settings)
+    return Plan(cases, mode, recipe=recipe, cluster=cluster, **settings)
+
+
+def choose_cluster(given: Options) -> tuple[Settings, list[int]]:
+    """Where the nodes are, and how many of them each case has."""
+    hosts = values(given, "hosts")
+    cluster = choose_settings(hosts, given.get("launcher"), given.get("link"), _number(given, "patience", 3600))
+    nodes = _counts(given, "nodes") or [len(hosts) or 1]
+    if hosts and max(nodes) > len(hosts):
+        raise BadInput(f"--nodes {max(nodes)} needs as many different hosts, and --hosts names {len(hosts)}")
+    if given.get("link") and max(nodes) == 1:
+        raise BadInput("--link joins emulated nodes; add --nodes 2")
+    return cluster, nodes
 
 
 def choose_frameworks(given: Options) -> list[Framework]:

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from samestep.cluster.sites import EmulatedSite, HostsSite, check_nodes
 from samestep.contract import Job
 from samestep.errors import Unavailable
 from samestep.results.records import Fields
 from samestep.running.case import Case
 from samestep.running.cores import CAN_PIN, usable_cores
-from samestep.running.environments import Environment
+from samestep.running.environments import Environment, installed
 from samestep.running.gpu import find_card
 from samestep.running.plan import Plan
 from samestep.running.workers import Worker, start_worker
@@ -39,8 +40,7 @@ class LocalSite:
 
     @property
     def identity(self) -> str:
-        installed = self.python.parents[1].glob("lib/python*/site-packages/*.dist-info")
-        return " ".join([str(self.python), *sorted(each.name for each in installed)])
+        return installed(self.python)
 
     def start(self, job: Job) -> AbstractContextManager[Worker]:
         return start_worker(self.framework, self.python, job, self.deadline)
@@ -59,10 +59,19 @@ def check_machine(case: Case) -> None:
 
 def local_python(case: Case, plan: Plan, announce: Announce) -> Path:
     """The user's own interpreter, or the framework's environment, installed if need be."""
-    return plan.pythons.get(case.framework.name) or Environment(case.framework, case.device).install(announce)
+    environment = Environment(case.framework, case.device, distributed=case.nodes > 1)
+    return plan.pythons.get(case.framework.name) or environment.install(announce)
 
 
 def site_for(case: Case, plan: Plan, announce: Announce) -> Site:
     """Make ready whatever the case needs, or raise NoTiming."""
+    if case.nodes > 1 or plan.cluster.hosts:
+        check_nodes(case)
+    if plan.cluster.hosts:
+        return HostsSite(case, plan.pythons.get(case.framework.name), plan.cluster, plan.deadline, announce)
     check_machine(case)
-    return LocalSite(case.framework, local_python(case, plan, announce), plan.deadline)
+    python = local_python(case, plan, announce)
+    if case.nodes > 1:
+        cores = [usable_cores()[node * case.threads :][: case.threads] for node in range(case.nodes)]
+        return EmulatedSite(case.framework, python, cores, plan.cluster, plan.deadline)
+    return LocalSite(case.framework, python, plan.deadline)

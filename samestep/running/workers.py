@@ -16,7 +16,7 @@ import numpy as np
 from samestep import cache
 from samestep.contract import Array, Job, Weights
 from samestep.errors import Failed, NoTiming
-from samestep.running.channel import Channel
+from samestep.running.channel import Caller, Channel
 from samestep.running.cores import CAN_PIN, usable_cores
 from samestep.specs.cost import training_flops
 from samestep.specs.framework import Framework, load_framework
@@ -75,7 +75,7 @@ class Streamed:
 
 
 class Worker:
-    def __init__(self, channel: Channel, framework: Framework, job: Job, scratch: Path, deadline: float) -> None:
+    def __init__(self, channel: Caller, framework: Framework, job: Job, scratch: Path, deadline: float) -> None:
         self.channel, self.job, self.scratch, self.deadline = channel, job, scratch, deadline
         started = self._call("start", folder=str(framework.folder), job=job)
         self.import_seconds: float = started["seconds"]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from samestep.errors import Failed
 from samestep.running.workers import Problem, Timed, Worker
-from samestep.verification.reference import Reference, reference
+from samestep.verification.reference import Reference, on_nodes, reference
 from samestep.verification.tolerance import has_kinks, tolerance
 from samestep.verification.updates import update_errors
 
@@ -42,7 +42,7 @@ def prove(worker: Worker, problem: Problem) -> Proof:
 
 
 def _attempt(worker: Worker, problem: Problem, attempt: int) -> Proof:
-    truth: Reference = reference(problem, attempt - 1)
+    truth: Reference = reference(on_nodes(problem, worker.job.nodes), attempt - 1)
     allowed = tolerance(worker.job)
     build_seconds = worker.build(problem, truth.weights_file, truth.head)
     blocks: list[Timed] = []

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from samestep import cache
-from samestep.contract import PADDING, Job, Optimizer, Weights
+from samestep.contract import PADDING, Job, Optimizer, Weights, walk
 from samestep.errors import Failed
 from samestep.running.workers import Problem, Worker, reference_framework, reference_worker
 from samestep.specs.cost import training_flops
@@ -41,6 +41,13 @@ class Reference:
     stages: list[Stage]
 
 
+def on_nodes(problem: Problem, nodes: int) -> Problem:
+    """Nodes compute what one machine does, except that batch norm sees only each node's share of a batch."""
+    if nodes == 1 or all(layer.kind != "batch_norm" for layer in walk(problem.job.layers)):
+        return problem
+    return replace(problem, job=replace(problem.job, nodes=nodes), digest=cache.digest(problem.digest, nodes))
+
+
 @lru_cache(maxsize=1)
 def reference(problem: Problem, seed: int) -> Reference:
     job = problem.job
@@ -50,7 +57,8 @@ def reference(problem: Problem, seed: int) -> Reference:
         stages.append([(0, problem.steps_per_epoch)])  # convex, so rounding errors fade: check an epoch too
     # A batch of equally many copies of each example has their mean loss, gradient and statistics. Shuffled,
     # any part of it has not.
-    copies = np.random.default_rng(seed).permutation(job.batch_size) % distinct
+    share = np.random.default_rng(seed).permutation(job.batch_size // job.nodes) % (distinct // job.nodes)
+    copies = np.concatenate([node * distinct // job.nodes + share for node in range(job.nodes)])
     first_batches = range(min(STEPS, problem.steps_per_epoch))
     head = [int(batch * distinct + copy) for batch in first_batches for copy in copies]
     if distinct == job.batch_size:
@@ -64,7 +72,8 @@ def reference(problem: Problem, seed: int) -> Reference:
 
 
 def _distinct_examples(job: Job) -> int:
-    divisors = [size for size in range(FEWEST_EXAMPLES, job.batch_size) if job.batch_size % size == 0]
+    smaller = range(FEWEST_EXAMPLES * job.nodes, job.batch_size, job.nodes)
+    divisors = [size for size in smaller if job.batch_size % size == 0]
     sizes = [*divisors, job.batch_size]
     return max((size for size in sizes if size * training_flops(job.layers) <= MAX_FLOPS), default=sizes[0])
 

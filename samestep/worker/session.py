@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import importlib
 import importlib.metadata
 import platform
 import re
@@ -14,13 +15,14 @@ from typing import Any
 
 import numpy as np
 
-from samestep.contract import Adapter, Array, Predictor, Trainer
+from samestep.contract import Adapter, Array, Cluster, Engine, MakeTrainer, Predictor, Trainer
 from samestep.worker.boot import load_package
 from samestep.worker.files import Examples, job_from_json, load_weights, save_weights
 
 
 class Session:
     adapter: Adapter
+    make_trainer: MakeTrainer
     trainer: Trainer | None = None
     predictor: Predictor
 
@@ -28,11 +30,17 @@ class Session:
         """Import the framework."""
         began = time.perf_counter()
         self.adapter = load_package("_samestep_adapter", Path(folder, "adapter.py"))
+        self.make_trainer = self.adapter.trainer
         versions = self.adapter.prepare(job_from_json(job))
         return {
             "seconds": time.perf_counter() - began,
             "versions": {"python": platform.python_version(), **versions},
         }
+
+    def join(self, job: dict[str, Any], cluster: dict[str, Any]) -> None:
+        """Train together with the other nodes from now on."""
+        engine: Engine = importlib.import_module("_samestep_adapter.distributed")
+        self.make_trainer = engine.join(job_from_json(job), Cluster(**cluster))
 
     def packages(self) -> list[str]:
         return sorted({f"{each.name}=={each.version}" for each in importlib.metadata.distributions()})
@@ -46,7 +54,7 @@ class Session:
         inputs, labels, initial = source.read(0, whole), source.read_labels()[:whole], load_weights(weights)
         inputs[: len(head)], labels[: len(head)] = inputs[head], labels[head]
         began = time.perf_counter()
-        self.trainer = self.adapter.trainer(task, initial, inputs, labels)
+        self.trainer = self.make_trainer(task, initial, inputs, labels)
         return time.perf_counter() - began
 
     def train(self, start: int, steps: int) -> dict[str, float]:
