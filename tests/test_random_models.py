@@ -55,12 +55,8 @@ def draw_model(rng, kind):
         data |= {"source": "synthetic-images", "shape": [rng.randint(8, 15), rng.randint(8, 15), rng.choice([1, 3])]}
         body = [*stack(rng, on_images, 5), {"kind": rng.choice(["flatten", "global_avg_pool"])}]
     elif kind == "text":
-        data |= {
-            "source": "synthetic-text",
-            "tokens": rng.randint(1, 8),
-            "vocabulary": 40,
-            "shortest": rng.choice([1, 8]),
-        }
+        data |= {"source": "synthetic-text", "tokens": (tokens := rng.randint(1, 8)), "vocabulary": 40}
+        data |= {"shortest": rng.choice([1, tokens])}
         last = rng.choice([{"kind": "token_pool"}, {"kind": "lstm", "units": 5}])
         body = [{"kind": "embedding", "size": rng.choice([4, 6])}, *stack(rng, on_texts, 3), last]
     else:

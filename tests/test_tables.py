@@ -59,3 +59,17 @@ def test_a_table_gives_times_speed_ups_the_winner_and_reasons():
 )
 def test_units(show, value, text):
     assert show(value) == text
+
+
+def test_a_lead_within_noise_is_a_tie():
+    text = shown([result("A", "tuned", 1, 0.0100), result("B", "tuned", 1, 0.0103), result("C", "tuned", 1, 0.02)])
+    assert "A tuned is the fastest, tied within noise with B\n" in text
+
+
+def test_two_versions_get_a_row_each_and_their_ratio():
+    old, new = (
+        result("A", "tuned", 1, seconds, asked_version=name, version=name) for name, seconds in (("1", 1), ("2", 2))
+    )
+    text = shown([old, new])
+    assert "A 1  ms/step" in text and "A 2  ms/step" in text
+    assert "A 2 takes 2.00× as long as 1 (tuned, 1 core; 95% interval 1.74 to 2.30)" in text

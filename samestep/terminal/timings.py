@@ -7,6 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from samestep.results.grid import Grid, Place, grids
+from samestep.results.intervals import tied, training_time
 from samestep.results.records import Result
 from samestep.results.units import duration, figure, milliseconds, plural, ratio, size
 from samestep.terminal.console import Footnotes, framework_name, make_table
@@ -27,7 +28,7 @@ def print_timings(console: Console, results: Sequence[Result]) -> None:
         together = MOST_CELLS // len(grid.styles)
         for start in range(0, len(grid.places), together):
             console.print(_table(grid, grid.places[start : start + together], footnotes))
-        for line in _winners(grid) + _remarks(grid):
+        for line in _winners(grid) + _versions(grid) + _remarks(grid):
             console.print(line)
         footnotes.print(console)
 
@@ -41,6 +42,7 @@ def _table(grid: Grid, places: list[Place], footnotes: Footnotes) -> Table:
         "features": lambda result: duration(result.extraction.seconds) if result.extraction else "",
         "training": lambda result: duration(result.training_seconds),
         "speed-up": lambda result: ratio(gain) if (gain := grid.speed_up(result)) else "",
+        "of limit": lambda result: f"{share:.0%}" if result in winners and (share := result.share_of_limit) else "",
         "sent": lambda result: "" if result.bytes_per_step is None else size(result.bytes_per_step),
     }
     for label in grid.labels:
@@ -63,12 +65,34 @@ def _winners(grid: Grid) -> list[str]:
     lines = []
     for place in grid.places:
         if ranking := grid.ranking(place):
-            best = ranking[0]
+            best, rivals = ranking[0], {each.label: each for each in reversed(ranking)}  # each at its better style
+            del rivals[best.label]
+            ties = [
+                each for each in ranking if each in rivals.values() and tied(training_time(each), training_time(best))
+            ]
             line = f"* {place}: {framework_name(best)} {best.style} is the fastest"
-            if rival := next((each for each in ranking if each.label != best.label), None):
-                lead = rival.training_seconds / best.training_seconds
-                line += f"; {framework_name(rival)} {rival.style} takes {figure(lead)}× as long"
+            if ties:
+                line += f", tied within noise with {', '.join(map(framework_name, ties))}"
+            elif rivals:
+                second = min(rivals.values(), key=lambda each: each.training_seconds)
+                lead = second.training_seconds / best.training_seconds
+                line += f"; {framework_name(second)} {second.style} takes {figure(lead)}× as long"
             lines.append(line)
+    return lines
+
+
+def _versions(grid: Grid) -> list[str]:
+    """Each further version of a framework against the first that was asked for."""
+    firsts: dict[tuple[str, Place, str], Result] = {}
+    lines = []
+    for result in grid.timed:
+        first = firsts.setdefault((result.framework, Place.of(result), result.style), result)
+        if first is not result:
+            change = training_time(result) / training_time(first)
+            lines.append(
+                f"{result.title} {result.version} takes {change.value:.2f}× as long as {first.version} "
+                f"({result.style}, {Place.of(result)}; 95% interval {change.low:.2f} to {change.high:.2f})"
+            )
     return lines
 
 

@@ -51,6 +51,7 @@ def update_errors(job: Job, expected: Expected, actual: Weights) -> dict[str, fl
         for name, sizes in updates.items()
     }
     noises = _gradient_noises(job, expected.gradients)
+    momenta = {layer.name: layer.momentum for layer in walk(job.layers)}
     errors = {}
     for name, roles in layers.items():
         # A bias that feeds batch norm has a true update of zero.
@@ -61,6 +62,9 @@ def update_errors(job: Job, expected: Expected, actual: Weights) -> dict[str, fl
             if expected.gradients and role not in STATISTICS:
                 gradients = [each[name][role][tensor.rows] for each in expected.gradients]
                 excess -= job.optimizer.learning_rate * _adam_doubt(gradients, noises[name], role == "table")
+            elif expected.gradients and role == "mean":
+                # The bias before it has no true gradient, so Adam moves it by chance, and this mean follows.
+                excess -= job.optimizer.learning_rate * expected.steps * (1 - momenta[name] ** (expected.steps - 1))
             errors[f"{name}.{role}"] = _norm(np.maximum(excess, 0)) / max(updates[name][role], floor)
     return errors
 
