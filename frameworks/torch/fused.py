@@ -17,19 +17,23 @@ NARROW = {"cpu": 1, "gpu": 16}  # outputs: too few for a matrix product to fill 
 THIN = 4  # input channels: too few for a convolution's kernels to fill their vectors
 
 
-def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """F.linear, which goes to MKL, or a 1×1 convolution, which goes to oneDNN: twice as fast on AMD."""
-    wide = x.is_cpu and torch.backends.cpu.get_cpu_capability() == "AVX512"
-    if not wide or x.numel() * len(weight) < LARGE_PRODUCT:
+def onednn_linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """F.linear. With a oneDNN tensor it goes to oneDNN instead of MKL, which is half as fast on AMD."""
+    if x.numel() * len(weight) < LARGE_PRODUCT:
         return F.linear(x, weight, bias)
-    pixels = x.reshape(len(x), -1, 1, x.shape[-1]).movedim(3, 1)
-    y = F.conv2d(pixels, weight[:, None, None].movedim(3, 1), bias)
-    return y.movedim(1, 3).reshape(*x.shape[:-1], -1)
+    rows = F.linear(x.flatten(0, -2).to_mkldnn(), weight, bias).to_dense()
+    return rows.unflatten(0, x.shape[:-1])
 
 
-class Dense(nn.Linear):
+def _onednn_pays(job: Job) -> bool:
+    """The compiler takes no oneDNN tensors, and bf16 products go to oneDNN unasked."""
+    plain = job.device == "cpu" and job.precision == "fp32" and not compiles(job)
+    return plain and torch.backends.cpu.get_cpu_capability() == "AVX512"
+
+
+class OneDnnDense(nn.Linear):
     def forward(self, x: Tensor) -> Tensor:
-        return product(x, self.weight, self.bias)
+        return onednn_linear(x, self.weight, self.bias)
 
 
 class NarrowDense(nn.Linear):
@@ -42,12 +46,16 @@ class NarrowDense(nn.Linear):
 class SelfAttention(Attention):
     """Without the copies that nn.MultiheadAttention makes to put tokens before the batch."""
 
+    def __init__(self, layer: Layer, onednn: bool) -> None:
+        super().__init__(layer)
+        self.linear = onednn_linear if onednn else F.linear
+
     def forward(self, x: Tensor, real: Tensor | None) -> Tensor:
         own = self.attention
-        projected = product(x, own.in_proj_weight, own.in_proj_bias).unflatten(2, (3, own.num_heads, -1))
+        projected = self.linear(x, own.in_proj_weight, own.in_proj_bias).unflatten(2, (3, own.num_heads, -1))
         queries, keys, values = (part.transpose(1, 2) for part in projected.unbind(2))
         mixed = F.scaled_dot_product_attention(queries, keys, values, None if real is None else real[:, None, None])
-        return product(mixed.transpose(1, 2).flatten(2), own.out_proj.weight, own.out_proj.bias)
+        return self.linear(mixed.transpose(1, 2).flatten(2), own.out_proj.weight, own.out_proj.bias)
 
 
 class PooledConv(nn.Conv2d):
@@ -126,16 +134,17 @@ def reformulated(job: Job, layers: tuple[Layer, ...]) -> Chain:
 
 def _module(job: Job, layer: Layer) -> nn.Module:
     match layer.kind:
-        case "dense" | "classifier":
-            dense = NarrowDense if compiles(job) and layer.output[-1] <= NARROW[job.device] else Dense
-            return dense(layer.input[-1], layer.output[-1])
+        case "dense" | "classifier" if compiles(job) and layer.output[-1] <= NARROW[job.device]:
+            return NarrowDense(layer.input[-1], layer.output[-1])
+        case "dense" | "classifier" if _onednn_pays(job):
+            return OneDnnDense(layer.input[-1], layer.output[-1])
         case "conv2d" if _thin_first(job, layer) and layer.stride == 2 and job.device == "gpu":
             return conv2d(layer, FoldedConv)
         case "avg_pool" if layer.padding:
             # On CUDA, with channels last, the pool's own padding gives a wrong gradient (seen in 2.11).
             return nn.Sequential(nn.ZeroPad2d(layer.padding), nn.AvgPool2d(layer.window, layer.stride))
         case "attention":
-            return SelfAttention(layer)
+            return SelfAttention(layer, _onednn_pays(job))
         case "embedding" if job.optimizer.stateless:
             return SparseEmbedding(layer, job.optimizer.learning_rate, job.layers[1].kind == "lstm")
         case "residual":

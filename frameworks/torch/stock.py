@@ -10,12 +10,19 @@ from .training import DEVICES, Training, mixed_precision, targets
 from .weights import load
 
 
+def _planar(images: torch.Tensor) -> torch.Tensor:
+    """Channels first in memory too, as torchvision delivers images. In place, because they may be gigabytes."""
+    planar = images.view(channels_first(images).shape)
+    for source, target in zip(images.split(64), planar.split(64), strict=True):
+        target.copy_(channels_first(source).clone())
+    return planar
+
+
 class Stock(Training):
     def __init__(self, job: Job, weights: Weights, inputs: Array, labels: Array) -> None:
         super().__init__(job, load(job, chain(job.layers), weights))
-        self.inputs, self.labels = channels_first(torch.from_numpy(inputs)), targets(job, labels)
-        if self.inputs.ndim == 4:  # in memory too, as torchvision delivers images
-            self.inputs = self.inputs.clone(memory_format=torch.contiguous_format)
+        examples = torch.from_numpy(inputs)
+        self.inputs, self.labels = _planar(examples) if examples.ndim == 4 else examples, targets(job, labels)
         parameters, rate = self.model.parameters(), job.optimizer.learning_rate
         if job.optimizer.kind == "adam":
             self.optimizer = torch.optim.Adam(parameters, lr=rate)
