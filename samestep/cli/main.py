@@ -6,6 +6,7 @@ import signal
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NoReturn
 
 from samestep import options
@@ -21,15 +22,23 @@ class Command:
     help: str
     options: tuple[Option, ...]
     passes_on: bool = False  # pytest-benchmark's own options
+    runs: str = ""  # the help for RUN..., where the command takes saved runs
 
 
 JSON = Option("--json", "FILE", "also write the results to this file")
+OUTPUT = Option("--output", "DIR", "where the report goes (default: report/)")
 
 COMMANDS = {
     "run": Command("run", "verify and time cases", (*options.SELECT, *options.RUN, JSON), passes_on=True),
     "verify": Command("verify", "check that cases compute the reference's steps", (*options.SELECT, JSON)),
     "train": Command(
         "run", "whole trainings: curves, accuracy, prediction speed", (*options.SELECT, *options.TRAIN, JSON), True
+    ),
+    "report": Command(
+        "report",
+        "a static site, Markdown and CSV from saved runs",
+        (OUTPUT,),
+        runs="a saved run's file, number or name (default: the newest)",
     ),
     "doctor": Command(
         "doctor",
@@ -54,13 +63,19 @@ def make_parser() -> Parser:
     parser = Parser(prog="samestep", description=about, allow_abbrev=False)
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
     for name, command in COMMANDS.items():
-        epilog = "An option that takes names or numbers can be repeated, or given several with commas."
+        several = any(option.repeatable for option in command.options)
+        epilog = (
+            "An option that takes names or numbers can be repeated, or given several with commas." if several else ""
+        )
         epilog += " pytest-benchmark's --benchmark-* options work too." if command.passes_on else ""
         subparser = commands.add_parser(
             name, help=command.help, description=command.help, epilog=epilog, allow_abbrev=False
         )
+        if command.runs:
+            subparser.add_argument("runs", nargs="*", metavar="RUN", help=command.runs)
         for option in command.options:
-            option.declare(subparser.add_argument)
+            short = ["-o"] if option is OUTPUT else []
+            option.declare(partial(subparser.add_argument, *short))
     return parser
 
 

@@ -13,6 +13,7 @@ from samestep.results.records import Result
 PROCESS_SPREAD = 0.05
 """The standard deviation between processes that is assumed until several have been timed."""
 _ASSUMPTION_WEIGHT = 2  # in degrees of freedom, since a few processes can agree by luck
+_MEDIAN_COST = math.pi / 2  # a median's variance over a mean's
 _REACH = statistics.NormalDist().inv_cdf(0.975)
 
 
@@ -28,6 +29,11 @@ class Estimate:
     @property
     def high(self) -> float:
         return self.value * math.exp(_REACH * self.error)
+
+    @property
+    def tie(self) -> bool:
+        """Of a ratio: it can't be told from 1."""
+        return self.low <= 1 <= self.high
 
     def __truediv__(self, other: "Estimate") -> "Estimate":
         """The ratio of two independent estimates."""
@@ -45,8 +51,7 @@ def training_time(result: Result) -> Estimate:
 
 
 def tied(first: Estimate, second: Estimate) -> bool:
-    ratio = first / second
-    return ratio.low <= 1 <= ratio.high
+    return (first / second).tie
 
 
 def _error(samples: list[list[float]]) -> float:
@@ -55,11 +60,11 @@ def _error(samples: list[list[float]]) -> float:
     assumed = PROCESS_SPREAD**2 + statistics.fmean(map(_variance_of_median, processes))
     seen = statistics.variance(map(statistics.median, processes)) if count > 1 else 0
     pooled = (_ASSUMPTION_WEIGHT * assumed + (count - 1) * seen) / (_ASSUMPTION_WEIGHT + count - 1)
-    return math.sqrt(max(seen, pooled) / count)
+    return math.sqrt(max(_MEDIAN_COST * seen, pooled) / count)
 
 
 def _variance_of_median(rounds: list[float]) -> float:
     """From the median deviation, because one disturbed round doesn't move a median."""
     middle = statistics.median(rounds)
     deviation = 1.4826 * statistics.median(abs(each - middle) for each in rounds)  # as a normal's standard deviation
-    return math.pi / 2 * deviation**2 / len(rounds)
+    return _MEDIAN_COST * deviation**2 / len(rounds)

@@ -1,0 +1,1 @@
+"""`samestep report`: runs become sheets, sheets become one document, and templates render it twice."""

@@ -1,0 +1,83 @@
+"""What stands behind a number: the proof, the rounds, the versions, the machine and the command."""
+
+import shlex
+
+from samestep.report.document import Evidence
+from samestep.report.parts import span_of
+from samestep.report.sections.measures import MEASURES, start_up
+from samestep.report.sections.runs import when
+from samestep.report.sections.trainings import outcome
+from samestep.report.sheets import Entry
+from samestep.results.grid import Grid
+from samestep.results.intervals import step_time
+from samestep.results.privacy import scrub
+from samestep.results.records import Result
+from samestep.results.units import duration, figure, milliseconds, plural, size
+
+
+def evidence(entry: Entry) -> Evidence:
+    result, run = entry.result, entry.run
+    versions = {result.title: result.version} | result.versions | {"samestep": run.header.samestep_version}
+    facts = _timing(result) | _costs(result) if result.samples else {result.status.capitalize(): scrub(result.reason)}
+    facts |= outcome(entry) | {
+        "Recipe": f"{result.recipe}: {result.recipe_about}" if result.recipe else "",
+        "Versions": ", ".join(f"{name} {version}" for name, version in versions.items() if version),
+        "Image": result.image,
+        "Machine": ": ".join(filter(None, [entry.machine, str(run.machine)])),
+        "GPU": f"{result.gpu.card}, driver {result.gpu.driver}" if result.gpu else "",
+        "Emulated link": result.link,
+        "Run": when(run),
+    }
+    stated = {name: fact for name, fact in facts.items() if fact}
+    return Evidence(entry.anchor, f"{entry.who}, {entry.where}", Grid([result]).heading, stated, command(entry))
+
+
+def _timing(result: Result) -> dict[str, str]:
+    how = "projected" if result.projected else "measured"
+    rounds = "; ".join(", ".join(map(milliseconds, process)) for process in result.samples)
+    processes = "1 process" if len(result.samples) == 1 else f"{len(result.samples)} processes"
+    facts = {
+        "Step": f"{milliseconds(result.step_seconds)} ms (95% interval {span_of(step_time(result), milliseconds)})",
+        "Training": f"{duration(result.training_seconds)} for {plural(result.epochs, 'epoch')}, {how}",
+        "Verification": _proof(result),
+        "Rounds": f"{plural(len(result.rounds), 'round')} of {plural(result.steps_per_round, 'step')} in {processes}",
+        "Rounds, ms a step": rounds,
+    }
+    if stage := result.extraction:
+        how = "projected" if stage.projected else "measured"
+        facts["Features"] = f"{duration(stage.seconds)} for {stage.examples:,} examples, {how}; error {stage.error:.1e}"
+    return facts
+
+
+def _proof(result: Result) -> str:
+    errors = {
+        "update error": result.update_error,
+        "tolerance": result.tolerance,
+        "loss error": result.loss_error,
+    }
+    parts = [f"{name} {error:.1e}" for name, error in errors.items() if error is not None]
+    return ", ".join(parts + ([f"worst tensor {result.worst_tensor}"] if result.worst_tensor else []))
+
+
+def _costs(result: Result) -> dict[str, str]:
+    facts = {each.title: each.show(value) for each in MEASURES if (value := each.value(result)) is not None}
+    facts["Start-up"] = ", ".join(f"{stage} {duration(seconds)}" for stage, seconds in start_up(result).items())
+    if result.cores_busy is not None:
+        facts["Cores busy"] = figure(result.cores_busy)
+    if result.bytes_per_step is not None:
+        facts["Sent"] = f"{size(result.bytes_per_step)} by each node in a step"
+    if result.install_bytes is not None and result.install_seconds is not None:
+        facts["Installation"] = f"{size(result.install_bytes)} in {duration(result.install_seconds)}"
+    return facts
+
+
+def command(entry: Entry) -> str:
+    """Runs hold no paths, so a user's own framework, model or data appears by name, in the place of its path."""
+    result, mode = entry.result, entry.run.header.mode
+    names = "model", "data", "style", "device", "threads", "precision", "batch_size", "epochs", "recipe"
+    settings = {"framework": result.label} | {name: getattr(result, name) for name in names}
+    settings |= {name: count for name, count in (("nodes", result.nodes), ("repeat", len(result.samples))) if count > 1}
+    settings["target"] = result.target
+    words = [f"--{name.replace('_', '-')}={value}" for name, value in settings.items() if value]
+    words += [flag for flag, used in (("--full", mode == "full"), ("--container", result.image)) if used]
+    return shlex.join(["samestep", "train" if mode == "train" else "run", *words])

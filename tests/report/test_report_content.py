@@ -1,0 +1,195 @@
+import csv
+import getpass
+import re
+import shlex
+import socket
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from made_up_runs import CARD, HOSTILE, everything, result, save, suite, trainings
+from markdown_it import MarkdownIt
+from msgspec.structs import replace
+
+from samestep.report.sections.frameworks import lines_of_code
+from samestep.report.site import write_report
+from samestep.results.records import Extraction
+from samestep.results.runs import load_run
+
+
+@pytest.fixture
+def report(tmp_path):
+    """The Markdown, without links, of runs given as results or as results and `save`'s settings."""
+
+    def write(*runs):
+        runs = [run if isinstance(run, tuple) else (run, {}) for run in runs]
+        files = [
+            save(tmp_path / f"{day}.json", results, **{"day": day} | settings)
+            for day, (results, settings) in enumerate(runs, 1)
+        ]
+        write_report([load_run(file) for file in files], tmp_path / "site")
+        return re.sub(r"\[(.*?)\]\(evidence.*?\)", r"\1", (tmp_path / "site/report.md").read_text())
+
+    return write
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("report")
+    write_report([load_run(file) for file in everything(folder)], folder / "site")
+    return folder / "site"
+
+
+def on_cores(*times):
+    return [result(ms=ms, threads=2**power) for power, ms in enumerate(times)]
+
+
+@pytest.mark.parametrize(
+    ("results", "sentence"),
+    [
+        (
+            [result("torch", 3), result("jax", 2), result("jax", 2.5, style="stock")],
+            "**JAX** is the fastest on 1 core, at 2.00 ms a step (tuned). PyTorch takes 1.50× as long.",
+        ),
+        (
+            [result("torch", 2.1), result("jax", 2), result("numpy", 4)],
+            "**JAX and PyTorch** tie for fastest on 1 core, at best 2.00 ms a step (tuned). NumPy takes 2.00× as long.",
+        ),
+        ([result()], "**JAX** alone was timed"),
+        ([result(status="failed", reason="it crashed")], "No case was timed."),
+        ([result(), result("torch", status="failed", reason="it crashed")], "1 case of PyTorch failed."),
+        (on_cores(8, 4, 2), "Cores still pay at 4, the most tried: JAX tuned is 4.00× as fast as on 1 core."),
+        (on_cores(8, 4, 3.9, 3.8), "after 2, where JAX tuned is 2.00× as fast as on 1 core. On 8 cores it ties with 2"),
+        (on_cores(8, 8, 4), "Cores still pay at 4"),
+        (on_cores(2, 4), "More cores don't pay: on 2 cores, JAX tuned takes 2.00× as long as on 1 core."),
+        (on_cores(2, 4), "JAX on 1 core is faster still, at 2.00 ms."),
+        (
+            [*on_cores(8, 4), result("torch", 1, device="gpu", threads=2)],
+            "On the GPU, PyTorch is 4.00× as fast as JAX on 2 cores.",
+        ),
+        (
+            [result(ms=2), result(ms=6, nodes=2, link="1 Gbit/s")],
+            "On 2 nodes × 1 core (emulated), JAX takes 3.00× as long as on 1 core.",
+        ),
+        ([result(ms=2), result(ms=1, nodes=2)], "On 2 nodes × 1 core, JAX is 2.00× as fast as on 1 core."),
+        ([result(ms=1), result(ms=5, style="stock")], "tuning makes JAX 5.00× as fast."),
+        ([result(ms=1), result(ms=1.05, style="stock")], "Stock and tuned tie in JAX."),
+        ([result(ms=2), result(ms=1, style="stock")], "Stock is the faster in JAX."),
+        (suite(["lr"]), "tuning gains between 1.50× (JAX) and 3.50× (PaddlePaddle)."),
+    ],
+)
+def test_the_answers_follow_from_the_timings(report, results, sentence):
+    assert sentence in report(results).partition("## Timings")[0]
+
+
+def test_behind_a_frozen_body_the_whole_training_is_ranked(report):
+    stage = Extraction(examples=10, decode_seconds=1, seconds=30, waiting_seconds=0, projected=True, error=1e-6)
+    text = report(
+        [result("jax", 0.001, extraction=replace(stage, seconds=60)), result("torch", 0.002, extraction=stage)]
+    )
+    assert "**PyTorch** is the fastest on 1 core, at 30 s a training (tuned, projected). JAX takes 2.00×" in text
+
+
+def test_empty_cells_give_their_reason_and_projections_are_marked(report):
+    refused = result("numpy", threads=2, status="unsupported", reason="no threads")
+    text = report([result(ms=1), result(ms=1, threads=2, projected=False), refused])
+    assert "in all ≈ 4.7 s</sub> | **1.00 ms**<br><sub>±11% · in all 4.7 s" in text
+    assert r"| <sub>not run</sub> | <sub>unsupported \[1\]</sub> |" in text
+    assert r"\[1\] unsupported: no threads" in text
+
+
+def test_machines_stand_side_by_side_and_are_ranked_apart(report):
+    text = report(
+        [result("jax", 1), result("torch", 2)], ([result("jax", 30), result("torch", 10)], {"processor": "B"})
+    )
+    assert "**JAX** is the fastest on 1 core, at 1.00 ms a step (tuned). PyTorch takes 2.00×" in text
+    assert "**PyTorch** is the fastest on 1 core, at 10.0 ms a step (tuned). JAX takes 3.00×" in text
+    assert re.search(r"\| JAX \| 1.00 ms<br>.* \| 30.0 ms<br>", text.partition("## Machines")[2])
+    assert "## History" not in text
+
+
+def test_another_gpu_makes_another_machine(report):
+    cards = CARD, replace(CARD, card="Other GPU")
+    text = report(*([result(name, device="gpu", gpu=card)] for name, card in zip(("jax", "torch"), cards, strict=True)))
+    assert text.count("alone was timed on the GPU") == 2
+
+
+def test_the_newest_run_counts_and_older_ones_are_history(report):
+    text = report(([result(ms=1)], {"day": 9}), ([result(ms=5), result("torch", 3)], {"day": 2}))
+    assert "**JAX** is the fastest on 1 core, at 1.00 ms" in text
+    assert "These come from 2 runs." in text
+    assert re.search(r"2026-03-09.* 1.00 ms.*\n.*2026-03-02.* 5.00 ms", text.partition("## History")[2])
+
+
+def test_a_training_adds_curves_without_replacing_the_timings(report):
+    text = report([result(ms=7)], (trainings(), {"mode": "train"}))
+    assert "alone was timed on 1 core, at 7.00 ms" in text
+    assert "| 0.8800 | 0.0357 |" in text.partition("## Training")[2]
+
+
+def test_a_run_without_cases_still_makes_a_report(report):
+    assert "0 verified timings" in report([])
+
+
+def test_the_pictures_have_stable_names_and_stand_alone(site):
+    names = "energy gpu-memory history limit memory scaling speed start-up training tuning"
+    assert sorted(file.stem for file in site.glob("pictures/*.svg")) == names.split()
+    for file in site.glob("pictures/*"):
+        picture = ElementTree.parse(file).getroot()
+        assert "Made-up CPU" in "".join(picture.itertext())
+        assert not picture.findall(".//{*}img")
+        assert f"](pictures/{file.name})" in (site / "report.md").read_text()
+
+
+def test_every_link_finds_its_evidence(site):
+    page, markdown, evidence = ((site / name).read_text() for name in ("index.html", "report.md", "evidence.md"))
+    anchors = re.findall(r'id="(case-\w+)"', page)
+    assert len(anchors) == len(set(anchors))
+    assert anchors == re.findall(r'id="(case-\w+)"', evidence)
+    assert set() < set(re.findall(r"#(case-\w+)", page + markdown + (site / "results.csv").read_text())) <= set(anchors)
+
+
+@pytest.mark.parametrize("name", ["report.md", "evidence.md"])
+def test_names_stay_text_in_markdown(site, name):
+    blocks = MarkdownIt("commonmark").enable("table").parse((site / name).read_text())
+    inline = [token for block in blocks for token in block.children or ()]
+    assert any(re.sub("[\n\x07]", " ", HOSTILE) in token.content for token in inline if token.type == "text")
+    assert all(token.attrs["href"].startswith(("evidence.md", "re")) for token in inline if token.type == "link_open")
+    tags = {re.match(r"</?(\w+)", token.content)[1] for token in inline if token.type == "html_inline"}
+    assert tags <= {"a", "br", "sub"}
+    assert not {token.type for token in inline} & {"em_open", "code_inline"}
+
+
+def test_the_csv_has_every_case_and_no_formula(site):
+    with (site / "results.csv").open(newline="") as stream:
+        rows = list(csv.DictReader(stream))
+    assert len(rows) == 3 * len(suite()) + len(trainings()) + len(suite(["lr"])) + 2
+    assert not [cell for row in rows for cell in row.values() if cell.startswith(tuple("=+-@"))]
+    timed = next(row for row in rows if row["framework"] == f"'{HOSTILE}")
+    assert float(timed["step_seconds_low"]) < float(timed["step_seconds"]) == 0.001 < float(timed["step_seconds_high"])
+    assert f"--model={HOSTILE}" in shlex.split(timed["command"])
+
+
+def test_nothing_names_the_host_the_user_or_a_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("LOGNAME", "somebody")
+    secrets = socket.gethostname(), getpass.getuser(), f"{Path.home()}/", str(tmp_path)
+    message = f"{secrets[1]} on {secrets[0]} can't read {secrets[2]}data/x.csv"
+    results = [result(notes=[message]), result("torch", status="failed", reason=message)]
+    write_report([load_run(save(tmp_path / "0001_somebody.json", results))], tmp_path / "site")
+    text = "".join(file.read_text() for file in tmp_path.glob("site/**/*.*"))
+    assert "x.csv" in text
+    assert not [secret for secret in secrets[1:] if secret in text]
+    assert f"on {secrets[0]} can" not in text
+
+
+def test_the_overview_has_bundled_facts_and_code_and_admits_what_it_lacks(report):
+    text = report([result("numpy", install_bytes=60_000_000, install_seconds=2.0), result("mine")])
+    assert "| NumPy | C | Python |" in text
+    assert "| 60.0 MB | 2 s |" in text
+    assert "| <sub>not measured</sub> | <sub>not measured</sub> | 1 s |" in text
+    assert (Path(__file__).parents[2] / "frameworks/numpy/tuned.py").read_text().splitlines()[0] in text
+    assert "without facts or code here: mine." in text
+
+
+def test_lines_of_code_leave_out_prose():
+    assert lines_of_code('"""About\nthis."""\n\n# why\ndef f():\n    """What."""\n    return "#"  # how\n') == 2
