@@ -1,10 +1,12 @@
 """The table of layer kinds, and the layers that take any input."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from samestep.contract import PADDING, Array, Job, Layer, Weights, walk
 
-from .images import AvgPool, Conv2d, GlobalAvgPool, MaxPool
+from .images import AvgPool, Conv2d, GlobalAvgPool, MaxPool, NarrowConv2d, PooledConv2d
 from .operation import Operation, Pass
 from .texts import Attention, Embedding, Lstm, Positions, TokenPool
 
@@ -19,7 +21,10 @@ class Dense(Operation):
     def backward(self, dy: Array) -> Array:
         rows = dy.reshape(-1, dy.shape[-1])
         self.gradients = {"kernel": self.rows.T @ rows, "bias": rows.sum(0)}
-        return dy if self.first else (rows @ self.weights["kernel"].T).reshape(*dy.shape[:-1], -1)
+        if self.first:
+            return dy
+        dx = np.empty_like(self.rows)  # in the input's memory order, which the layers before work in
+        return np.matmul(rows, self.weights["kernel"].T, out=dx).reshape(*dy.shape[:-1], -1)
 
 
 class Relu(Operation):
@@ -125,6 +130,11 @@ class Norm(Operation):
 class Chain:
     def __init__(self, layers: tuple[Layer, ...], operations: dict[str, Operation]) -> None:
         self.operations = [operations[layer.name] for layer in layers]
+        for number, (before, after) in enumerate(pairwise(tuple(self.operations))):
+            if isinstance(before, Relu) and isinstance(after, MaxPool):  # they commute, and ReLU gets less
+                self.operations[number : number + 2] = after, before
+            if isinstance(before, Embedding) and isinstance(after, Lstm):
+                before.distinct, after.embedding = True, before
 
     def forward(self, x: Array, state: Pass) -> Array:
         for operation in self.operations:
@@ -180,15 +190,18 @@ class Network:
         self.dtype = np.float64 if job.precision == "fp64" else np.float32
         self.operations: dict[str, Operation] = {}
         for layer in reversed(list(walk(job.layers))):  # a block after the layers inside it
-            tensors = {
-                role: tensor.astype(self.dtype) for role, tensor in weights.get(layer.name, {}).items()
-            }
-            operation = self.operations[layer.name] = KINDS[layer.kind](layer, tensors)
+            tensors = {role: tensor.astype(self.dtype) for role, tensor in weights.get(layer.name, {}).items()}
+            kind = NarrowConv2d if NarrowConv2d.suits(layer, job.batch_size) else KINDS[layer.kind]
+            operation = self.operations[layer.name] = kind(layer, tensors)
             if isinstance(operation, Residual):
                 operation.main = Chain(layer.layers, self.operations)
                 operation.shortcut = Chain(layer.shortcut, self.operations)
         self.chain = Chain(job.layers, self.operations)
-        for operation in self.chain.operations:
+        steps = self.chain.operations
+        if len(steps) > 1 and PooledConv2d.suits(steps[0], steps[1]):
+            fused = self.operations[steps[0].layer.name] = PooledConv2d(steps[0], steps[1].layer)
+            steps[:2] = [fused]
+        for operation in steps:
             if operation.layer.weights or operation.layer.layers:
                 operation.first = True
                 break

@@ -7,13 +7,16 @@ from samestep.contract import ADAM_BETA1, ADAM_BETA2, ADAM_EPSILON, Array, Job, 
 from .layers import Network
 from .texts import Embedding
 
+_SIGNS = np.array([[1], [-1]], np.float32)  # by label: what turns the one logit into the wrong class's
+
 
 def cross_entropy(logits: Array, labels: Array) -> tuple[float, Array]:
     """The mean loss and its gradient."""
     if logits.shape[1] == 1:
-        z = logits[:, 0]
-        gradient = 0.5 + 0.5 * np.tanh(0.5 * z) - labels.astype(z.dtype)
-        return float(np.logaddexp(0, np.where(labels, -z, z)).mean()), gradient[:, None] / len(z)
+        sign = _SIGNS.take(labels, 0)
+        losses = np.logaddexp(0, sign * logits)
+        # The probability of the wrong class is 1 - exp(-loss).
+        return float(losses.sum()) / len(labels), np.expm1(-losses) * sign / -len(labels)
     true = np.arange(len(labels)), labels
     shifted = logits - logits.max(1, keepdims=True)
     gradient = np.exp(shifted)
