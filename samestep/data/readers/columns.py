@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from unicodedata import normalize
 
 import numpy as np
 import polars as pl
@@ -64,7 +65,7 @@ def check_shape(rows: int, columns: int, fix: str = "use a part of it") -> None:
 
 
 def distinct_names(header: Sequence[str]) -> list[str]:
-    names = [name.strip() or f"column {place}" for place, name in enumerate(header, 1)]
+    names = [normalize("NFC", name).strip() or f"unnamed {place}" for place, name in enumerate(header, 1)]
     counts = Counter(names)
     return [name if counts[name] == 1 else f"{name} ({place})" for place, name in enumerate(names, 1)]
 
@@ -102,5 +103,5 @@ def needs_float64(sample: Array) -> Array:
 
 
 def _called(names: Sequence[str], name: str) -> list[str]:
-    pattern = re.compile(re.escape(name.strip()) + r"( \([0-9]+\))?", re.IGNORECASE)
+    pattern = re.compile(re.escape(normalize("NFC", name).strip()) + r"( \([0-9]+\))?", re.IGNORECASE)
     return list(filter(pattern.fullmatch, names))

@@ -5,6 +5,7 @@ is, so any other block goes through the csv module.
 """
 
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ import polars as pl
 
 from samestep.contract import Array
 from samestep.data.readers.cells import as_numbers, cleaned
-from samestep.data.readers.columns import Columns, check_shape, named_columns, needs_float64
+from samestep.data.readers.columns import MAX_VALUES, Columns, check_shape, named_columns, needs_float64
 from samestep.data.readers.layout import BadLine, Layout, sniff
 from samestep.data.readers.opening import blocks, decoded
 from samestep.data.readers.options import TableOptions
@@ -37,45 +38,39 @@ def read_delimited(file: Path, options: TableOptions, as_text: bool = False) -> 
         first = _Parser(layout, options, set(layout.names) if as_text else texts).carefully(head, is_head=True)
     except BadLine as error:
         raise BadInput("line {} {}".format(*error.args)) from None
-    while True:
-        pieces = _pieces(file, first, _Parser(layout, options, set(first.texts)))
-        if pieces[-1].texts.keys() == first.texts.keys():
-            break
-        first = _Parser(layout, options, set(pieces[-1].texts)).carefully(head, is_head=True)
-
-    cells = {name: pl.concat([piece.texts[name] for piece in pieces], rechunk=True) for name in first.texts}
-    columns = Columns(layout.names, _joined(pieces), cells, layout.decimal, layout.notes)
+    while isinstance(columns := _read_on(file, first, _Parser(layout, options, set(first.texts))), set):
+        first = _Parser(layout, options, columns).carefully(head, is_head=True)
     columns = columns.without(name for name in layout.blank if _is_empty(columns, name))
     if not named_columns(columns.names, options) <= columns.texts.keys():
         raise BadInput(f"{listed(layout.blank)} start empty and have no heading; give the file a header")
     return columns
 
 
-def _pieces(file: Path, first: _Piece, parser: "_Parser") -> list[_Piece]:
-    """Up to the end, or to the first that finds text among a column's numbers."""
-    pieces, rest = [first], blocks(file, parser.options.encoding)
-    next(rest)
+def _read_on(file: Path, first: _Piece, parser: "_Parser") -> Columns | set[str]:
+    """The table; or, on finding text among a column's numbers, the columns to read as text next time."""
+    layout, rest = parser.layout, blocks(file, parser.options.encoding)
+    # Room that stays empty costs no memory, while joining pieces at the end would hold the table twice.
+    expected = first.numbers.size * 2 * file.stat().st_size // len(next(rest))
+    width = first.numbers.shape[1]
+    numbers = np.empty((min(expected, MAX_VALUES) // max(width, 1), width), np.float32)
+    texts, rows, lines = [], 0, 0
     try:
-        for piece in in_parallel(parser.parse, rest):
-            pieces.append(piece)
-            check_shape(sum(len(each.numbers) for each in pieces), len(parser.layout.names))
+        for piece in chain([first], in_parallel(parser.parse, rest)):
             if piece.texts.keys() != first.texts.keys():
-                break
+                return set(piece.texts)
+            end = rows + len(piece.numbers)
+            check_shape(end, len(layout.names))
+            if end > len(numbers):
+                full, numbers = numbers, np.empty((2 * end, width), np.float32)
+                numbers[:rows] = full[:rows]
+                del full
+            numbers[rows:end] = piece.numbers
+            texts.append(piece.texts)
+            rows, lines = end, lines + piece.lines
     except BadLine as error:
-        line, complaint = error.args
-        raise BadInput(f"line {sum(piece.lines for piece in pieces) + line} {complaint}") from None
-    return pieces
-
-
-def _joined(pieces: list[_Piece]) -> Array:
-    """Empties `pieces` as it goes: np.concatenate would hold the table twice."""
-    end = sum(len(piece.numbers) for piece in pieces)
-    numbers = np.empty((end, pieces[0].numbers.shape[1]), np.float32)
-    while pieces:
-        piece = pieces.pop().numbers
-        numbers[end - len(piece) : end] = piece
-        end -= len(piece)
-    return numbers
+        raise BadInput(f"line {lines + error.args[0]} {error.args[1]}") from None
+    cells = {name: pl.concat([each[name] for each in texts], rechunk=True) for name in first.texts}
+    return Columns(layout.names, numbers[:rows], cells, layout.decimal, layout.notes)
 
 
 def _is_empty(columns: Columns, name: str) -> bool:
@@ -112,8 +107,11 @@ class _Parser:
                 separator=dialect.separator,
                 quote_char='"' if has_quotes else None,
                 decimal_comma=layout.decimal == ",",
+                null_values={name: layout.gap for name in layout.names if name not in self.texts}
+                if layout.gap
+                else None,
             )
-        except pl.exceptions.PolarsError:
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
             return None
         if has_quotes and len(frame) != block.count(b"\n"):
             return None
@@ -121,8 +119,8 @@ class _Parser:
             frame.width - 1
         ):
             return None
-        texts = {name: frame[name].fill_null("") for name in self.texts}
-        return _Piece(np.array(frame.drop(self.texts).to_numpy(), order="C"), texts, len(frame))
+        texts = {name: frame.drop_in_place(name).fill_null("") for name in self.texts}
+        return _Piece(frame.to_numpy(), texts, len(frame))
 
     def carefully(self, text: str, is_head: bool = False) -> _Piece:
         names, width = self.layout.names, len(self.layout.names)

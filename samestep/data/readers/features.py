@@ -58,7 +58,8 @@ def save_features(
 
 def _statistics(numbers: Array, train: Array) -> tuple[Array, Array]:
     """Each column's mean and standard deviation, over its finite values."""
-    origin = np.nan_to_num(numbers[train[0]], posinf=0, neginf=0)  # summing around it keeps float32 accurate
+    # Summing around one of a column's own values keeps float32 accurate, and a constant column exact.
+    origin = np.nan_to_num(np.fmin.reduce(numbers[train[:100]], axis=0), posinf=0, neginf=0)
 
     def sums(rows: Array) -> Array:
         values = numbers.take(rows, axis=0)

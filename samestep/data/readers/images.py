@@ -105,7 +105,8 @@ def _opened(file: Path) -> Iterator[Image.Image]:
     name = readable(f"{file.parent.name}/{file.name}")
     too_large = BadInput(f"{name} has more than the limit of {MAX_PIXELS:,} pixels; scale it down")
     try:
-        with Image.open(file, formats=FORMATS) as picture:
+        # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles one that lies on its side.
+        with file.open("rb") as stream, Image.open(stream, formats=FORMATS) as picture:
             if picture.width * picture.height > MAX_PIXELS:
                 raise too_large
             if picture.mode == "F":

@@ -15,7 +15,7 @@ from samestep.errors import BadInput
 
 FEW = 20
 SAMPLE = 10_000  # training rows that tell prose and dates from other text
-IDENTIFIER = re.compile(r"(?i:(.*[ _.-])?(id|uuid|guid)|index|idx|row ?(number)?|unnamed: 0)|.*[a-z]I[dD]")
+IDENTIFIER = re.compile(r"(?i:(.*[ _.-])?(id|uuid|guid)|index|idx|row ?(number)?|unnamed: 0|unnamed 1)|.*[a-z]I[dD]")
 DATE = (
     r"^\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T].*)?$|^\d{1,2}[ -]\p{L}{3,9}\.?[ -]\d{2,4}$|^\p{L}{3,9}\.? \d{1,2}, \d{4}$"
 )
@@ -55,11 +55,12 @@ def sort_out(columns: Columns, train: Array, forced: list[str], options: TableOp
         if name not in numbers:
             continue
         values = numbers[name]
+        is_code = IDENTIFIER.fullmatch(name) and not (values[np.isfinite(values)] % 1).any()
         if np.isnan(values[0]) and np.isnan(values).all():
             kinds.leave_out(name, "empty")
-        elif _counts_rows(values) or (IDENTIFIER.fullmatch(name) and not _repeats(values[train])):
+        elif _counts_rows(values) or (is_code and not _repeats(values[train])):
             kinds.leave_out(name, "identifiers")
-        elif IDENTIFIER.fullmatch(name):
+        elif is_code:
             kinds.categories[name] = pl.Series(values, nan_to_null=True).cast(pl.String)
         else:
             kept.append(name)
@@ -86,7 +87,7 @@ def _numbers(name: str, cells: pl.Series, decimal: str) -> Array | None:
     if not IDENTIFIER.fullmatch(name) and (misspelt or (measured and words.n_unique() <= FEW)):
         raise BadInput(
             f"the column {quoted(name)} holds numbers with the decimal mark {decimal!r}, but {quoted(words[0])} "
-            f"in row {others.argmax() + 1:,} of the data is not one; mend it, or set `missing`, `decimal`, "
+            f"in row {others.argmax() + 1:,} of the data is not one; mend it, or set `missing`, `decimal`, `header`, "
             "`categories` or `ignore` in a dataset file"
         )
     return None
@@ -116,7 +117,10 @@ def _most(marks: pl.Series) -> bool:
 
 def _counts_rows(values: Array) -> bool:
     """A row number, which in a file sorted by class would give the label away."""
-    return len(values) > 4 and values[1] == values[0] + 1 and bool((np.diff(values[: 2**23]) == 1).all())
+    if len(values) < 5 or not values[0] < values[1] < values[2] < values[3] or values[0] % 1:
+        return False
+    steps = np.diff(values[: 2**23])  # as far as float32 can count
+    return bool((steps > 0).all() and (steps == 1).mean() > 0.5)  # some rows may have been removed
 
 
 def _repeats(values: Array) -> bool:

@@ -1,6 +1,7 @@
 """A column of words or numbers to classes."""
 
 from dataclasses import dataclass
+from unicodedata import normalize
 
 import numpy as np
 import polars as pl
@@ -35,7 +36,8 @@ def read_labels(columns: Columns, label: str, missing: tuple[str, ...] | None) -
         labelled[-1] = False
         notes.append("left out the last row, which holds totals")
     cells = cells.filter(labelled)
-    spelt = cells.value_counts(name="count of rows").sort("count of rows", cells.name, descending=True).to_series()
+    counts = cells.alias("label").value_counts().sort("count", "label", descending=True)
+    spelt = counts["label"]
     numbers, others = as_numbers(spelt, columns.decimal)
     numeric = bool(not others.any() and np.isfinite(numbers).all() and (abs(numbers) < 2**53).all())
     numeric = numeric and spelt.str.contains(r"\d").all() is True  # not true and false
@@ -44,6 +46,12 @@ def read_labels(columns: Columns, label: str, missing: tuple[str, ...] | None) -
             f"the label column {quoted(label)} has {len(spelt):,} different values in {len(cells):,} rows, "
             "which are not classes; choose another with --label"
         )
+    words = others | np.isinf(numbers)
+    if (~words).sum() > 1 and 0 < 10 * words.sum() < len(cells) and counts["count"].filter(words).max() == 1:
+        raise BadInput(
+            f"the label column {quoted(label)} holds numbers, but also {listed(spelt.filter(words))}; "
+            "mend that, or list it under `missing` in a dataset file"
+        )
     if numeric:  # +1, 1 and 1.0 are one class
         meant = [np.format_float_positional(number + 0, trim="-") for number in numbers]
         names = sorted(set(meant), key=float)
@@ -51,7 +59,7 @@ def read_labels(columns: Columns, label: str, missing: tuple[str, ...] | None) -
         meant = _in_commonest_case(spelt.to_list())
         names = sorted(set(meant), key=lambda name: (natural(name.lower()), name))
         if len(names) < len(spelt):
-            notes.append("labels that differ only in capitals are one class")
+            notes.append("labels that differ only in capitals or a final stop are one class")
     if len(names) < 2:
         raise BadInput(
             f"the label column {quoted(label)} holds {listed(names) or 'nothing'} in every row; "
@@ -75,4 +83,7 @@ def _in_commonest_case(spellings: list[str]) -> list[str]:
     if all(len(spelling) == 1 for spelling in spellings) and len(spellings) > 4:
         return spellings
     commonest: dict[str, str] = {}
-    return [commonest.setdefault(spelling.casefold(), spelling) for spelling in spellings]
+    return [
+        commonest.setdefault(normalize("NFKC", spelling).casefold().removesuffix("."), spelling)
+        for spelling in spellings
+    ]

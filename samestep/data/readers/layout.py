@@ -69,6 +69,7 @@ class Layout:
     names: list[str]
     first_line: int  # of the data
     blank: list[str]  # columns with no name and nothing in them, as a separator at the end of each line makes
+    gap: str  # the commonest word for a missing value, if there is one
     notes: list[str]
 
 
@@ -85,7 +86,7 @@ def sniff(text: str, options: TableOptions) -> Layout:
             "it has one column; a table needs a label and something to learn from, "
             "separated by commas, semicolons or tabs"
         )
-    titles = len(list(takewhile(lambda row: _is_title(row[1], width), rows[:-1])))
+    titles = _titles([row for _, row in rows], width)
     first = rows[titles][1]
     body = [row for _, row in rows[titles + 1 :] if len(row) == width]
     if not body:
@@ -95,15 +96,19 @@ def sniff(text: str, options: TableOptions) -> Layout:
         first = [*first, ""] if unfilled[-1] else ["", *first]
     first = (first + [""] * width)[:width]
 
-    cells = cleaned(pl.Series([cell for row in (first, *body) for cell in row]), options.missing)
+    raw = pl.Series([cell for row in (first, *body) for cell in row])
+    cells = cleaned(raw, options.missing)
+    gap = max(raw.filter(cells.is_null() & (raw != "")).mode(), default="")
     decimal = options.decimal or _decimal(cells[width:], separator)
     has_header = _is_header(cells, width, decimal, options) if options.header is None else options.header
-    names = distinct_names(first if has_header else [""] * width)
+    names = distinct_names(first) if has_header else [f"column {place + 1}" for place in range(width)]
     notes = [f"skipped {counted(titles, 'title line')}"] if titles else []
     notes += [] if has_header else ["no header: the first row is data"]
     notes += ["commas are decimal marks"] if decimal == "," else []
     blank = [name for name, cell, empty in zip(names, first, unfilled, strict=True) if empty and not cell.strip()]
-    return Layout(dialect, decimal, first if has_header else None, names, rows[titles + has_header][0], blank, notes)
+    return Layout(
+        dialect, decimal, first if has_header else None, names, rows[titles + has_header][0], blank, gap, notes
+    )
 
 
 def _usual_width(rows: list[list[str]]) -> tuple[int, float]:
@@ -128,6 +133,16 @@ def _has_quotes(text: str, separator: str) -> bool:
 
 def _is_number(cell: str) -> bool:
     return bool(re.fullmatch(r"[-+]?[0-9.,]+([eE][-+]?[0-9]+)?", cell.strip()))
+
+
+def _titles(rows: list[list[str]], width: int) -> int:
+    """How many rows stand above the header, or above the data if there is none."""
+    count = len(list(takewhile(lambda row: _is_title(row, width), rows[:-1])))
+    upper, lower, *body = [*rows[count:], []]
+    names_label = any(
+        cell.strip().lower() in LABEL_NAMES and not any(cell in row for row in (upper, *body)) for cell in lower
+    )
+    return count + (names_label and not any(map(_is_number, upper + lower)))  # under a row of group headings
 
 
 def _is_title(row: list[str], width: int) -> bool:
@@ -157,26 +172,18 @@ def _decimal(cells: pl.Series, separator: str) -> str:
 def _is_header(cells: pl.Series, width: int, decimal: str, options: TableOptions) -> bool:
     """Whether the first row of `cells` is unlike the others."""
     first = [(cell or "").lower() for cell in cells[:width]]
-    if any(
-        name.lower() in first
-        for name in (*LABEL_NAMES, *options.named())
-        if isinstance(name, str) and not _is_number(name)
-    ):
+    names = {name.lower() for name in (*LABEL_NAMES, *map(str, options.named())) if not _is_number(name)}
+    if any(cell in names and cells[place] not in cells[width + place :: width] for place, cell in enumerate(first)):
         return True
-    if width > 3 and [cell for cell in first if cell] in (
-        [str(place) for place in range(count)] for count in (width, width - 1)
-    ):
+    filled = [cell for cell in first if cell]
+    if len(filled) >= max(width - 1, 3) and filled == [str(place) for place in range(len(filled))]:
         return True  # as pandas names columns
     numbers, others = (each.reshape(-1, width) for each in as_numbers(cells, decimal))
     numeric = np.isfinite(numbers[1:]).sum(axis=0) > others[1:].sum(axis=0)
-    if (numeric & others[0]).any():
-        return True
     columns = [cells.gather_every(width, place) for place in np.flatnonzero(~numeric).tolist()]
-    repeating = [column for column in columns if column[0] and 2 * column[1:].n_unique() <= len(column)]
-    if repeating and not numeric.any():
-        return not any(column[0] in column[1:] for column in repeating)
-    if repeating:  # headings may be numbers, such as wavelengths; they then rise
-        headings = numbers[0, numeric]
-        rising = len(headings) > 2 and bool((np.diff(headings) > 0).all())
-        return rising and not any(column[0] in column[1:] for column in repeating)
-    return not numeric.any()
+    recurs = [column[0] in column[1:] for column in columns if column[0] and 2 * column[1:].n_unique() <= len(column)]
+    if not numeric.any():
+        return not any(recurs)
+    worded, headings = (numeric & others[0]).sum(), numbers[0, numeric & np.isfinite(numbers[0])]
+    rising = len(headings) > 2 and (np.diff(headings) > 0).all()  # as years and wavelengths do
+    return bool(worded >= max(len(headings), 1) or (rising and (worded or recurs) and not any(recurs)))
