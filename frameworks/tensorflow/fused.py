@@ -7,7 +7,7 @@ import keras
 import tensorflow as tf
 from keras import layers
 
-from samestep.contract import PADDING, Layer
+from samestep.contract import Layer
 
 from .layers import KINDS, Kinds, conv2d
 
@@ -20,9 +20,9 @@ class PooledConv2D(layers.Conv2D):
 
 
 class FusedBatchNorm(layers.BatchNormalization):
-    """One kernel each way, where Keras 3 composes a dozen."""
+    """For training only: one kernel each way, where Keras 3 composes a dozen."""
 
-    def call(self, x: tf.Tensor, training: bool = True) -> tf.Tensor:
+    def call(self, x: tf.Tensor) -> tf.Tensor:
         images = x if x.shape.rank == 4 else x[:, None, None]
         y, mean, unbiased = tf.compat.v1.nn.fused_batch_norm(
             images, self.gamma.value, self.beta.value, epsilon=self.epsilon
@@ -38,10 +38,8 @@ class DistinctEmbedding(layers.Embedding):
 
     def call(self, tokens: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         distinct, places = tf.unique(tf.reshape(tokens, [-1]))
-        return super().call(distinct), tf.reshape(places, tokens.shape)
-
-    def compute_mask(self, tokens: tf.Tensor, mask: None = None) -> tuple[None, tf.Tensor | None]:
-        return None, tokens != PADDING if self.mask_zero else None
+        vectors = tf.gather(self.embeddings.value, distinct)  # Keras's own lookup copies the whole table first
+        return tf.cast(vectors, self.compute_dtype), tf.reshape(places, tokens.shape)
 
 
 class UnrolledLstm(layers.LSTM):
@@ -54,6 +52,7 @@ class UnrolledLstm(layers.LSTM):
     def call(self, x: tf.Tensor | tuple[tf.Tensor, tf.Tensor], mask: tf.Tensor | None = None) -> tf.Tensor:
         if isinstance(x, tuple):
             vectors, places = x
+            mask = keras.tree.flatten(mask)[0]  # for no mask, Keras gives a pair a None each
             projected = tf.gather(self._project(vectors), tf.transpose(places))
         else:
             projected = self._project(tf.transpose(x, (1, 0, 2)))
@@ -66,13 +65,9 @@ class UnrolledLstm(layers.LSTM):
             outputs.append(tf.sigmoid(o) * tf.tanh(c))
         if self.return_sequences:
             return tf.stack(outputs, axis=1)
-        real = keras.tree.flatten(mask)[-1]
-        if real is None:
+        if mask is None:
             return outputs[-1]
-        return tf.gather(tf.stack(outputs, axis=1), tf.math.count_nonzero(real, axis=1) - 1, batch_dims=1)
-
-    def compute_mask(self, x: tf.Tensor, mask: tf.Tensor | None) -> tf.Tensor | None:
-        return keras.tree.flatten(mask)[-1] if self.return_sequences else None
+        return tf.gather(tf.stack(outputs, axis=1), tf.math.count_nonzero(mask, axis=1) - 1, batch_dims=1)
 
     def _project(self, x: tf.Tensor) -> tf.Tensor:
         return tf.nn.bias_add(tf.matmul(x, self.cell.kernel), self.cell.bias)
@@ -95,7 +90,10 @@ FUSED_KINDS: Kinds = {
 
 
 def fuse(chain: tuple[Layer, ...]) -> tuple[Layer, ...]:
-    """The same function, in layers for FUSED_KINDS. Names and weights stay as they are."""
+    """The same function in layers for FUSED_KINDS, where a conv2d may hold its pool in `layers`.
+
+    A maximum commutes with a bias and with ReLU. Names and weights stay as they are.
+    """
     fused: list[Layer] = []
     for layer in chain:
         fused.append(replace(layer, layers=fuse(layer.layers), shortcut=fuse(layer.shortcut)))

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 from keras import layers
 
-from samestep.contract import Array, Job, Layer, Weights, walk
+from samestep.contract import PADDING, Array, Job, Layer, Weights, walk
 
 Kinds = Mapping[str, Callable[[Layer], layers.Layer]]
 
@@ -16,7 +16,6 @@ Kinds = Mapping[str, Callable[[Layer], layers.Layer]]
 class Positions(layers.Layer):
     def __init__(self, layer: Layer) -> None:
         super().__init__()
-        self.supports_masking = True
         self.table = self.add_weight(shape=layer.input, initializer="zeros")
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
@@ -26,7 +25,6 @@ class Positions(layers.Layer):
 class GivenDropout(layers.Layer):
     def __init__(self, factors: Array) -> None:
         super().__init__()
-        self.supports_masking = True
         self.factors = tf.constant(factors)
 
     def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
@@ -84,27 +82,30 @@ class Network:
         for layer in walk(job.layers):
             tensors = weights.get(layer.name, {})
             part = GivenDropout(tensors["mask"]) if "mask" in tensors else kinds[layer.kind](layer)
-            if job.padded and isinstance(part, layers.Embedding):
-                part.mask_zero = True
-            if job.padded and isinstance(part, layers.Embedding | layers.LSTM):
-                part.supports_masking = True  # Keras 3.16's LSTM would not hand the mask on to the next
             if layer.weights:
                 _load(part, layer, tensors)
             self.parts[layer.name] = part
 
-    def __call__(self, x: tf.Tensor, **options: bool) -> tf.Tensor:
-        # Under mixed precision the loss still takes float32.
-        return keras.ops.cast(self._chain(self.job.layers, x, options), "float32")
+    def __call__(self, x: tf.Tensor, **mode: bool) -> tf.Tensor:
+        """`mode` is `training`, or nothing on a keras.Input, where a given value would override fit's."""
+        # Not Embedding's mask_zero: Keras 3.16 loses that mask after an LSTM.
+        real = keras.ops.not_equal(x, PADDING) if self.job.padded else None
+        y = self._chain(self.job.layers, x, real, mode)
+        return keras.ops.cast(y, "float32")  # for the loss under mixed precision
 
-    def _chain(self, chain: tuple[Layer, ...], x: tf.Tensor, options: dict[str, bool]) -> tf.Tensor:
+    def _chain(
+        self, chain: tuple[Layer, ...], x: tf.Tensor, real: tf.Tensor | None, mode: dict[str, bool]
+    ) -> tf.Tensor:
         for layer in chain:
             part = self.parts[layer.name]
             if layer.kind == "residual":
-                x = part([self._chain(branch, x, options) for branch in (layer.layers, layer.shortcut)])
-            elif isinstance(part, layers.MultiHeadAttention):
-                x = part(x, x, **options)
+                x = part([self._chain(branch, x, real, mode) for branch in (layer.layers, layer.shortcut)])
+            elif layer.kind == "attention":
+                x = part(x, x, value_mask=real)
+            elif layer.kind in ("lstm", "token_pool"):
+                x = part(x, mask=real)
             else:
-                x = part(_padded(x, layer), **options)
+                x = part(_padded(x, layer), **mode)
         return x
 
     @property

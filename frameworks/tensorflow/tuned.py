@@ -12,7 +12,8 @@ def _resident(job: Job, examples: Array) -> tf.Tensor:
     if job.device == "gpu" and examples.dtype == np.int32:
         examples = examples.astype(np.int64)  # TensorFlow keeps int32 tensors on the host
     with tf.device(f"{job.device}:0"):
-        return tf.identity(examples.reshape(-1, job.batch_size, *examples.shape[1:]))
+        # tf.constant and tf.identity make a second copy on the way.
+        return tf.raw_ops.Identity(input=examples.reshape(-1, job.batch_size, *examples.shape[1:]))
 
 
 class Tuned:
