@@ -15,6 +15,8 @@ from .tuned import Tuned
 
 def prepare(job: Job) -> dict[str, str]:
     jax.config.update("jax_platforms", "cuda" if job.device == "gpu" else "cpu")
+    if job.recipe == "shard-per-core":
+        jax.config.update("jax_num_cpu_devices", job.threads)
     if job.precision == "fp32":
         jax.config.update("jax_default_matmul_precision", "highest")  # a GPU's default is TF32
     return {"version": jax.__version__, **(_cuda_versions() if job.device == "gpu" else {})}
@@ -28,9 +30,7 @@ def _cuda_versions() -> dict[str, str]:
     try:
         get_backend("cuda")
     except (RuntimeError, AssertionError) as error:
-        raise Unavailable(
-            "JAX sees no GPU; check that nvidia-smi lists one, and CUDA_VISIBLE_DEVICES"
-        ) from error
+        raise Unavailable("JAX sees no GPU; check that nvidia-smi lists one, and CUDA_VISIBLE_DEVICES") from error
     cuda, cudnn = cuda_versions.cuda_runtime_get_version(), cuda_versions.cudnn_get_version()
     return {
         "cuda": f"{cuda // 1000}.{cuda % 1000 // 10}",

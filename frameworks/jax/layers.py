@@ -19,6 +19,7 @@ class Pass:
     """What the layers share while one batch is traced."""
 
     kinds: Mapping[str, Apply]
+    axes: tuple[str, ...]
     params: Tensors
     buffers: Tensors  # running statistics, which training replaces, and given dropout masks
     dtype: jnp.dtype  # of the arithmetic; the weights stay float32
@@ -41,17 +42,19 @@ def dense(net: Pass, layer: Layer, x: Array) -> Array:
 def dropout(net: Pass, layer: Layer, x: Array) -> Array:
     if net.key is None:
         return x
+    shard = lax.axis_index(net.axes)
     if layer.name in net.buffers:
-        return x * net.buffers[layer.name]["mask"].astype(x.dtype)
+        return x * net.buffers[layer.name]["mask"].reshape(-1, *x.shape)[shard].astype(x.dtype)
     net.key, key = jax.random.split(net.key)
-    return jnp.where(jax.random.bernoulli(key, 1 - layer.rate, x.shape), x / (1 - layer.rate), 0)
+    kept = jax.random.bernoulli(jax.random.fold_in(key, shard), 1 - layer.rate, x.shape)
+    return jnp.where(kept, x / (1 - layer.rate), 0)
 
 
-def _moments(x: Array, axis: int | tuple[int, ...]) -> tuple[Array, Array]:
+def _moments(x: Array, axis: int | tuple[int, ...], shards: tuple[str, ...] = ()) -> tuple[Array, Array]:
     """The mean and the biased variance in one pass, as Flax takes them."""
     x = x.astype(jnp.float32)
-    mean = x.mean(axis)
-    return mean, jnp.maximum(jnp.square(x).mean(axis) - jnp.square(mean), 0)
+    mean, square = lax.pmean((x.mean(axis), jnp.square(x).mean(axis)), shards)
+    return mean, jnp.maximum(square - jnp.square(mean), 0)
 
 
 def _normalize(net: Pass, layer: Layer, x: Array, mean: Array, variance: Array) -> Array:
@@ -63,7 +66,7 @@ def batch_norm(net: Pass, layer: Layer, x: Array) -> Array:
     running = net.buffers[layer.name]
     if net.key is None:
         return _normalize(net, layer, x, running["mean"], running["variance"])
-    mean, variance = _moments(x, tuple(range(x.ndim - 1)))
+    mean, variance = _moments(x, tuple(range(x.ndim - 1)), net.axes)
     net.buffers[layer.name] = jax.tree.map(
         lambda old, new: old + (1 - layer.momentum) * (new - old),
         running,
@@ -77,10 +80,6 @@ def layer_norm(net: Pass, layer: Layer, x: Array) -> Array:
     return _normalize(net, layer, x, mean[..., None], variance[..., None])
 
 
-def add_bias(net: Pass, layer: Layer, y: Array) -> Array:
-    return y + net.weight(layer, "bias") if "bias" in layer.weights else y
-
-
 def conv2d(net: Pass, layer: Layer, x: Array) -> Array:
     y = lax.conv_general_dilated(
         x,
@@ -89,7 +88,7 @@ def conv2d(net: Pass, layer: Layer, x: Array) -> Array:
         padding=[(layer.padding,) * 2] * 2,
         dimension_numbers=("NHWC", "HWIO", "NHWC"),
     )
-    return add_bias(net, layer, y)
+    return y + net.weight(layer, "bias") if "bias" in layer.weights else y
 
 
 def _pool(layer: Layer, x: Array, identity: float, combine: Callable[[Array, Array], Array]) -> Array:
@@ -109,6 +108,13 @@ def lstm_cell(gates: Array, c: Array) -> tuple[Array, Array]:
     return (jax.nn.sigmoid(o) * jnp.tanh(c)).astype(gates.dtype), c
 
 
+def lstm_output(net: Pass, layer: Layer, outputs: Array) -> Array:
+    """What the layer hands on of its outputs (tokens, batch, units)."""
+    if layer.sequence:
+        return outputs.swapaxes(0, 1)
+    return outputs[-1] if net.real is None else outputs[net.real.sum(1) - 1, jnp.arange(len(net.real))]
+
+
 def lstm(net: Pass, layer: Layer, x: Array) -> Array:
     kernel, recurrent, bias = (net.weight(layer, role) for role in ("kernel", "recurrent", "bias"))
 
@@ -118,16 +124,12 @@ def lstm(net: Pass, layer: Layer, x: Array) -> Array:
         return (h, c), h
 
     zeros = jnp.zeros((len(x), len(recurrent)))
-    (last, _), outputs = lax.scan(step, (zeros.astype(x.dtype), zeros), x.swapaxes(0, 1))
-    if layer.sequence:
-        return outputs.swapaxes(0, 1)
-    return last if net.real is None else outputs[net.real.sum(1) - 1, jnp.arange(len(x))]
+    _, outputs = lax.scan(step, (zeros.astype(x.dtype), zeros), x.swapaxes(0, 1))
+    return lstm_output(net, layer, outputs)
 
 
 def attention(net: Pass, layer: Layer, x: Array) -> Array:
-    queries, keys, values = jnp.unstack(
-        dense(net, layer, x).reshape(*x.shape[:2], 3, layer.heads, -1), axis=2
-    )
+    queries, keys, values = jnp.unstack(dense(net, layer, x).reshape(*x.shape[:2], 3, layer.heads, -1), axis=2)
     mask = None if net.real is None else net.real[:, None, None]
     mixed = jax.nn.dot_product_attention(queries, keys, values, mask=mask).reshape(x.shape)
     return mixed @ net.weight(layer, "output_kernel") + net.weight(layer, "output_bias")
@@ -161,12 +163,12 @@ KINDS: dict[str, Apply] = {
 class Network:
     job: Job
     kinds: Mapping[str, Apply]
+    axes: tuple[str, ...] = ()  # the mesh axes that share out the batch, under `shard_map`
 
-    def __call__(
-        self, params: Tensors, buffers: Tensors, x: Array, key: Array | None = None
-    ) -> tuple[Array, Tensors]:
+    def __call__(self, params: Tensors, buffers: Tensors, x: Array, key: Array | None = None) -> tuple[Array, Tensors]:
         """The float32 output and the next buffers. Without a key it predicts."""
         dtype = jnp.bfloat16 if self.job.precision == "bf16" else jnp.float32
-        net = Pass(self.kinds, params, dict(buffers), dtype, x != PADDING if self.job.padded else None, key)
+        real = x != PADDING if self.job.padded else None
+        net = Pass(self.kinds, self.axes, params, dict(buffers), dtype, real, key)
         y = net.run(self.job.layers, x.astype(dtype) if x.dtype == jnp.float32 else x)
         return y.astype(jnp.float32), net.buffers

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import jax
 import optax
-from jax import Array
+from jax import Array, lax
 
 from samestep.contract import ADAM_BETA1, ADAM_BETA2, ADAM_EPSILON, STATISTICS, Job, Optimizer, Weights, walk
 
@@ -51,17 +51,24 @@ def loss_fn(
     return optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean(), buffers
 
 
-def step(network: Network, state: State, inputs: Array, labels: Array) -> tuple[State, Array]:
-    """Differentiate the loss and let optax update every parameter."""
-    next_key, key = jax.random.split(state.key) if _draws(network.job) else (state.key, state.key)
+def differentiate(network: Network, state: State, inputs: Array, labels: Array) -> tuple[State, Array, Tensors]:
+    """The state with its next buffers and key, and the loss and the gradients of these examples alone."""
+    draws = any(layer.kind == "dropout" for layer in walk(network.job.layers))
+    next_key, key = jax.random.split(state.key) if draws else (state.key, state.key)
     gradient = jax.value_and_grad(loss_fn, has_aux=True)
     (loss, buffers), gradients = gradient(state.params, network, state.buffers, key, inputs, labels)
-    updates, moments = optimizer(network.job.optimizer).update(gradients, state.moments)
-    return State(optax.apply_updates(state.params, updates), buffers, moments, next_key), loss
+    return state._replace(buffers=buffers, key=next_key), loss, gradients
 
 
-def _draws(job: Job) -> bool:
-    return any(layer.kind == "dropout" for layer in walk(job.layers))
+def update(job: Job, state: State, gradients: Tensors) -> State:
+    updates, moments = optimizer(job.optimizer).update(gradients, state.moments)
+    return state._replace(params=optax.apply_updates(state.params, updates), moments=moments)
+
+
+def step(network: Network, state: State, inputs: Array, labels: Array) -> tuple[State, Array]:
+    state, loss, gradients = differentiate(network, state, inputs, labels)
+    loss, gradients = lax.pmean((loss, gradients), network.axes)
+    return update(network.job, state, gradients), loss
 
 
 class Training:
@@ -78,4 +85,4 @@ class Training:
         return {name: roles | buffers.get(name, {}) for name, roles in params.items()}
 
     def device(self) -> str:
-        return jax.tree.leaves(self.state.params)[0].device.platform
+        return next(iter(jax.tree.leaves(self.state.params)[0].devices())).platform

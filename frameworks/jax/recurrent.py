@@ -1,0 +1,155 @@
+"""The LSTM with its inputs projected before the loop. The loop is the one operation with a custom gradient.
+
+JAX's own gradient of a scan stores every intermediate of every token, and turns a gather inside it into a
+dense sum for each token.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from samestep.contract import Layer
+
+from .layers import Pass, dense, lstm_cell, lstm_output
+
+CHUNK = 128  # rows that are projected, or skipped, together
+UNROLLED = 64  # tokens; compiling takes longer with each
+
+_TRUSTED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
+
+Arrays = tuple[Array, ...]
+
+
+def _tanh(x: Array) -> Array:
+    return 2 * jax.nn.sigmoid(2 * x) - 1  # XLA's tanh takes twice as long on a CPU
+
+
+def _by_chunks(places: Array, body: Callable[[Array, Any], Any], start: Any) -> Any:
+    """Loop over the chunks of rows that `places` reaches. Shapes are static, but a loop's length is not."""
+    return lax.fori_loop(0, places.max() // CHUNK + 1, body, start)
+
+
+@jax.custom_vjp
+def _gathering(chunks: Array, places: Array, kernel: Array, recurrent: Array, bias: Array) -> Array:
+    """Outputs (tokens, batch, units), where token t's inputs are the rows `places[t]` of the chunks."""
+    return _gathering_forward(chunks, places, kernel, recurrent, bias)[0]
+
+
+def _gathering_forward(
+    chunks: Array, places: Array, kernel: Array, recurrent: Array, bias: Array
+) -> tuple[Array, Arrays]:
+    blank = jnp.zeros((len(chunks), CHUNK, len(bias)))
+    projected = _by_chunks(places, lambda n, into: into.at[n].set(chunks[n] @ kernel + bias), blank)
+    projected = projected.reshape(-1, len(bias))
+    stretch = jnp.repeat(jnp.float32([1, 1, 2, 1]), len(recurrent))  # makes g's sigmoid a tanh
+
+    def step(carry: Arrays, place: Array) -> tuple[Arrays, Arrays]:
+        h, before = carry
+        # A barrier keeps a copy from memory out of the arithmetic's loop, which would stall on it.
+        gates = lax.optimization_barrier(projected.at[place].get(**_TRUSTED)) + h @ recurrent
+        gates = jax.nn.sigmoid(gates * stretch) * stretch + (1 - stretch)
+        i, f, g, o = jnp.split(gates, 4, axis=1)
+        c = f * before + i * g
+        h = o * _tanh(c)
+        return (h, c), (h, gates, before)
+
+    zeros = jnp.zeros((places.shape[1], len(recurrent)))
+    _, saved = lax.scan(step, (zeros, zeros), places)
+    return saved[0], (chunks, places, kernel, recurrent, *saved)
+
+
+def _gathering_backward(kept: Arrays, doutputs: Array) -> tuple[Array | None, ...]:
+    """Each token's gradient is added to its row's and to the recurrent kernel's while it is in the cache."""
+    chunks, places, kernel, recurrent, *saved = kept
+
+    def step(carry: Arrays, token: Arrays) -> tuple[Arrays, None]:
+        dgates, dc, dprojected, drecurrent = carry
+        place, doutput, h, gates, before = lax.optimization_barrier(token)
+        dh = doutput + dgates @ recurrent.T
+        drecurrent += h.T @ dgates
+        i, f, g, o = jnp.split(gates, 4, axis=1)
+        squashed = _tanh(f * before + i * g)
+        dc += dh * o * (1 - squashed**2)
+        parts = dc * g * i * (1 - i), dc * before * f * (1 - f), dc * i * (1 - g**2), dh * h * (1 - o)
+        dgates = jnp.concatenate(parts, axis=1)
+        return (dgates, dc * f, dprojected.at[place].add(dgates, **_TRUSTED), drecurrent), None
+
+    blank = jnp.zeros((len(chunks) * CHUNK, kernel.shape[1]))
+    zeros = jnp.zeros_like(saved[1][0]), jnp.zeros_like(doutputs[0]), blank, jnp.zeros_like(recurrent)
+    (_, _, dprojected, drecurrent), _ = lax.scan(step, zeros, (places, doutputs, *saved), reverse=True)
+
+    def unproject(n: Array, sums: Arrays) -> Arrays:
+        dchunks, dkernel, dbias = sums
+        rows = dprojected.reshape(len(chunks), CHUNK, -1)[n]
+        return dchunks.at[n].set(rows @ kernel.T), dkernel + chunks[n].T @ rows, dbias + jnp.ones(CHUNK) @ rows
+
+    sums = tuple(map(jnp.zeros_like, (chunks, kernel, kernel[0])))
+    dchunks, dkernel, dbias = _by_chunks(places, unproject, sums)
+    return dchunks, None, dkernel, drecurrent, dbias
+
+
+_gathering.defvjp(_gathering_forward, _gathering_backward)
+
+
+def _gathered_lstm(net: Pass, layer: Layer, rows: Array, places: Array) -> Array:
+    chunks = jnp.pad(rows, ((0, -len(rows) % CHUNK), (0, 0))).reshape(-1, CHUNK, rows.shape[1])
+    weights = (net.weight(layer, role) for role in ("kernel", "recurrent", "bias"))
+    return lstm_output(net, layer, _gathering(chunks, places.T, *weights))
+
+
+def embedded_lstm(net: Pass, fused: Layer, places: Array) -> Array:
+    """An embedding and its LSTM on a CPU. The table holds the batch's distinct tokens, each projected once."""
+    embedding, layer = fused.layers
+    return _gathered_lstm(net, layer, net.weight(embedding, "table"), places)
+
+
+def cpu_lstm(net: Pass, layer: Layer, x: Array) -> Array:
+    rows = x.reshape(-1, x.shape[2])
+    return _gathered_lstm(net, layer, rows, jnp.arange(len(rows)).reshape(x.shape[:2]))
+
+
+@jax.custom_vjp
+def _unrolled(projected: Array, recurrent: Array) -> Array:
+    """Outputs (tokens, batch, units), where token t's gates start from `projected[t]`."""
+    return _unrolled_forward(projected, recurrent)[0]
+
+
+def _unrolled_forward(projected: Array, recurrent: Array) -> tuple[Array, Arrays]:
+    def step(state: Array, gates: Array) -> tuple[Array, Arrays]:
+        product = state[0].astype(gates.dtype) @ recurrent
+        # Stacked behind a barrier, the cell's results come from one kernel.
+        after = lax.optimization_barrier(jnp.stack(lstm_cell(gates + product, state[1])))
+        return after, (after[0].astype(gates.dtype), product, state[1])
+
+    _, saved = lax.scan(step, jnp.zeros((2, projected.shape[1], len(recurrent))), projected, unroll=UNROLLED)
+    return saved[0], (projected, recurrent, *saved)
+
+
+def _unrolled_backward(kept: Arrays, doutputs: Array) -> Arrays:
+    """The recurrent kernel's gradient is one product after the loop."""
+    projected, recurrent, outputs, products, befores = kept
+    by_gate = lax.optimization_barrier(jnp.stack(jnp.split(recurrent.T, 4)))
+
+    def step(carry: Arrays, token: Arrays) -> tuple[Arrays, Array]:
+        (dhs, dc), (doutput, gates, product, before) = carry, token
+        dgates, dc = jax.vjp(lstm_cell, gates + product, before)[1]((sum(jnp.unstack(dhs), doutput), dc))
+        stacked = lax.optimization_barrier(jnp.stack([*jnp.split(dgates, 4, axis=1), dc]))
+        dgates = stacked[:4].astype(gates.dtype)
+        return (dgates @ by_gate, stacked[4]), dgates  # four short sums need no kernel to join them
+
+    zeros = jnp.zeros_like(outputs, shape=(4, *outputs.shape[1:])), jnp.zeros_like(befores[0])
+    tokens = doutputs, projected, products, befores
+    _, dgates = lax.scan(step, zeros, tokens, reverse=True, unroll=UNROLLED)
+    dgates = dgates.swapaxes(1, 2).reshape(projected.shape)
+    return dgates, jnp.einsum("tbu,tbg->ug", outputs[:-1], dgates[1:])
+
+
+_unrolled.defvjp(_unrolled_forward, _unrolled_backward)
+
+
+def gpu_lstm(net: Pass, layer: Layer, x: Array) -> Array:
+    projected = dense(net, layer, x.swapaxes(0, 1))
+    return lstm_output(net, layer, _unrolled(projected, net.weight(layer, "recurrent")))
