@@ -77,7 +77,7 @@ def command(entry: Entry) -> str:
     names = "model", "data", "style", "device", "threads", "precision", "batch_size", "epochs", "recipe"
     settings = {"framework": result.label} | {name: getattr(result, name) for name in names}
     settings |= {name: count for name, count in (("nodes", result.nodes), ("repeat", len(result.samples))) if count > 1}
-    settings["target"] = result.target
+    settings |= {"link": result.link if result.nodes > 1 else "", "target": result.target}
     words = [f"--{name.replace('_', '-')}={value}" for name, value in settings.items() if value]
     words += [flag for flag, used in (("--full", mode == "full"), ("--container", result.image)) if used]
     return shlex.join(["samestep", "train" if mode == "train" else "run", *words])

@@ -28,6 +28,7 @@ def write_report(runs: Sequence[Run], folder: Path) -> None:
     context = {"about": collection.about, "sections": sections, "cases": list(map(evidence, collection.entries))}
     files = {name: render(name, **context) for name in ("index.html", "report.md", "evidence.md")}
     files["results.csv"] = spreadsheet(collection.entries).encode()
+    files[".nojekyll"] = b""  # or GitHub Pages would read braces in the Markdown as templates
     for section in sections:
         if section.figure and section.figure.panels:
             files[f"pictures/{section.figure.name}.svg"] = _picture(section.figure, collection.about)

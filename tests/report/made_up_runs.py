@@ -76,7 +76,7 @@ def save(file, results, day=1, processor="Made-up CPU", mode="sample"):
 
 
 def suite(models=("lr", "lstm", "lenet"), slowed=1.0):
-    """65 cases for each model. Every framework and style on 1 to 8 cores, two emulated nodes and a GPU."""
+    """For each model, every framework and style on 1 to 8 cores, two emulated nodes and a GPU."""
     results = []
     for (size, model), (rank, framework) in itertools.product(enumerate(models, 1), enumerate(TITLES, 1)):
         for style in ("tuned",) if framework == "numpy" else ("stock", "tuned"):
@@ -86,7 +86,7 @@ def suite(models=("lr", "lstm", "lenet"), slowed=1.0):
                 limit = Limit(flops_per_second=1e11 * threads, bytes_per_second=3e10)
                 gain = min(threads, 4) ** (1 - rank / 10)
                 results.append(result(ms=ms / gain, threads=threads, limit=limit, **case))
-            results.append(result(ms=ms * 0.8, nodes=2, link="1 Gbit/s", bytes_per_step=120_000, **case))
+            results.append(result(ms=ms * 0.8, nodes=2, link="1gbit", bytes_per_step=120_000, **case))
             if framework == "mxnet":
                 results.append(result(device="gpu", threads=8, status="unavailable", reason="needs CUDA 11", **case))
             elif framework != "numpy":

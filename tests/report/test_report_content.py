@@ -11,6 +11,7 @@ from made_up_runs import CARD, HOSTILE, everything, result, save, suite, trainin
 from markdown_it import MarkdownIt
 from msgspec.structs import replace
 
+from samestep.cli.main import make_parser
 from samestep.report.sections.frameworks import lines_of_code
 from samestep.report.site import write_report
 from samestep.results.records import Extraction
@@ -68,7 +69,7 @@ def on_cores(*times):
             "On the GPU, PyTorch is 4.00× as fast as JAX on 2 cores.",
         ),
         (
-            [result(ms=2), result(ms=6, nodes=2, link="1 Gbit/s")],
+            [result(ms=2), result(ms=6, nodes=2, link="1gbit")],
             "On 2 nodes × 1 core (emulated), JAX takes 3.00× as long as on 1 core.",
         ),
         ([result(ms=2), result(ms=1, nodes=2)], "On 2 nodes × 1 core, JAX is 2.00× as fast as on 1 core."),
@@ -168,6 +169,14 @@ def test_the_csv_has_every_case_and_no_formula(site):
     timed = next(row for row in rows if row["framework"] == f"'{HOSTILE}")
     assert float(timed["step_seconds_low"]) < float(timed["step_seconds"]) == 0.001 < float(timed["step_seconds_high"])
     assert f"--model={HOSTILE}" in shlex.split(timed["command"])
+
+
+def test_the_command_repeats_how_the_case_was_run(report, tmp_path):
+    report(([result(asked_version="0.9", nodes=2, link="10gbit", samples=[[1.0]] * 3, recipe="r")], {"mode": "full"}))
+    (command,) = re.findall("^samestep .*", (tmp_path / "site/evidence.md").read_text(), re.MULTILINE)
+    given = make_parser().parse_args(shlex.split(command)[1:])
+    assert (given.framework, given.nodes, given.link) == (["jax==0.9"], ["2"], "10gbit")
+    assert (given.repeat, given.recipe, given.full) == ("3", "r", True)
 
 
 def test_nothing_names_the_host_the_user_or_a_folder(tmp_path, monkeypatch):

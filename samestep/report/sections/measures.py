@@ -59,8 +59,8 @@ MEASURES = (
         "limit",
         "Machine's limit",
         "Share of the machine's measured limit",
-        "How near a step comes to the least time that its arithmetic and memory traffic would take, "
-        "at the rates measured on the same cores.",
+        "The least time that a step's plain matrix products, or one reading of its batch, would take at the rates "
+        "measured on the same cores, over the time it took. A formulation that needs less arithmetic can pass 100%.",
         lambda result: result.share_of_limit,
         percent,
         timed=True,
