@@ -79,3 +79,12 @@ def test_a_batch_of_repeated_examples_proves_the_whole_batch(planted, monkeypatc
     assert len(set(reference.reference(problem, 0).head)) == 3 * 6
     assert planted("honest", "lenet", batch_size=48).status == "ok"
     assert "conv2d_1.kernel" in planted("half-batch", "lenet", batch_size=48).reason
+
+
+def test_a_bias_that_feeds_batch_norm_at_full_size_is_not_refused(planted, tmp_path):
+    """Its gradient is a sum of 100,000 terms that cancel, so all that is left of it is rounding."""
+    layers = '{ kind = "conv2d", filters = 8, kernel = 3 }, { kind = "batch_norm" }, { kind = "max_pool", size = 2 }, '
+    layers += '{ kind = "flatten" }, { kind = "classifier" }'
+    (tmp_path / "normed.toml").write_text(f'input = "image"\nlayers = [{layers}]')
+    result = planted("honest", tmp_path / "normed.toml", data="synthetic-digits")
+    assert result.status == "ok", result.reason

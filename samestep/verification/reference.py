@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -101,19 +102,27 @@ def _compute(folder: Path, small: Problem, stages: list[list[Block]], copies: np
                 raise Failed("the loss diverges even in float64; lower the learning rate or scale the inputs")
             worker.save(folder / f"stage-{number}.npz")
         if small.job.optimizer.kind == "adam":
-            for step, batch in enumerate(_batches(stages[0])):
-                save_weights(folder / f"gradient-{step}.npz", _gradient(worker, small, start, weights, batch))
+            for step, gradient in enumerate(_gradients(worker, small, start, _batches(stages[0]))):
+                save_weights(folder / f"gradient-{step}.npz", gradient)
     (folder / "losses.json").write_text(json.dumps(losses))
 
 
-def _gradient(worker: Worker, small: Problem, start: Path, weights: Weights, batch: int) -> Weights:
-    """A step of plain SGD at rate 1 is the gradient."""
-    worker.build(replace(small, job=replace(small.job, optimizer=Optimizer("sgd", 1.0))), start)
-    worker.train(batch, 1)
-    return {
-        name: {role: (weights[name][role] - tensor).astype(np.float32) for role, tensor in roles.items()}
-        for name, roles in worker.weights().items()
-    }
+def _gradients(worker: Worker, small: Problem, start: Path, batches: list[int]) -> Iterator[Weights]:
+    """Of each step, at the weights that it starts from: there, a step of plain SGD at rate 1 is the gradient."""
+    worker.build(small, start)
+    path = [load_weights(start)]
+    for batch in batches[:-1]:
+        worker.train(batch, 1)
+        path.append(path[0] | worker.weights())  # with the masks
+    plain = replace(small, job=replace(small.job, optimizer=Optimizer("sgd", 1.0)))
+    for batch, before in zip(batches, path, strict=True):
+        save_weights(worker.scratch / "before.npz", before)
+        worker.build(plain, worker.scratch / "before.npz")
+        worker.train(batch, 1)
+        yield {
+            name: {role: (before[name][role] - tensor).astype(np.float32) for role, tensor in roles.items()}
+            for name, roles in worker.weights().items()
+        }
 
 
 def _load(folder: Path, small: Problem, stages: list[list[Block]]) -> list[Stage]:

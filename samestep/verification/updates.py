@@ -12,6 +12,7 @@ from samestep.verification.tolerance import tolerance
 
 LAYER_FLOOR = 1e-2
 MODEL_FLOOR = 1e-4
+NOTHING = 1e-8  # of the layer's update: only float64's own rounding
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Expected:
     final: Weights
     steps: int
     occurrences: Array  # of each token in those steps
-    gradients: Sequence[Weights] = ()  # for Adam: of each batch, at the initial weights
+    gradients: Sequence[Weights] = ()  # for Adam: of each step
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,6 @@ def update_errors(job: Job, expected: Expected, actual: Weights) -> dict[str, fl
     momenta = {layer.name: layer.momentum for layer in walk(job.layers)}
     errors = {}
     for name, roles in layers.items():
-        # A bias that feeds batch norm has a true update of zero.
         floor = max(LAYER_FLOOR * learnt[name], MODEL_FLOOR * max(learnt.values()), 1e-30)
         for role, tensor in roles.items():
             size = np.maximum(np.abs(tensor.initial), np.abs(tensor.final).astype(np.float32))
@@ -65,7 +65,9 @@ def update_errors(job: Job, expected: Expected, actual: Weights) -> dict[str, fl
             elif expected.gradients and role == "mean":
                 # The bias before it has no true gradient, so Adam moves it by chance, and this mean follows.
                 excess -= job.optimizer.learning_rate * expected.steps * (1 - momenta[name] ** (expected.steps - 1))
-            errors[f"{name}.{role}"] = _norm(np.maximum(excess, 0)) / max(updates[name][role], floor)
+            # A bias that feeds batch norm has a true update of zero, so it is measured against its layer's.
+            update = updates[name][role] if updates[name][role] > NOTHING * learnt[name] else learnt[name]
+            errors[f"{name}.{role}"] = _norm(np.maximum(excess, 0)) / max(update, floor)
     return errors
 
 
