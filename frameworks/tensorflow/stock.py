@@ -1,4 +1,4 @@
-"""As "TensorFlow 2 quickstart for beginners" trains: compile, then fit on NumPy arrays."""
+"""As "TensorFlow 2 quickstart for beginners" trains: compile, then fit."""
 
 import keras
 import tensorflow as tf
@@ -7,6 +7,17 @@ from samestep.contract import Array, Job, Weights
 
 from .layers import Network
 from .optimizers import make_optimizer
+
+
+def dataset(job: Job, inputs: Array, labels: Array) -> tf.data.Dataset:
+    """The batches that `fit` would make of the arrays, without tf.data's autotuner.
+
+    An epoch's end waits for that to wake up, and its naps double, so it idles for up to as long again as it ran.
+    """
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    batches = tuple(each.reshape(-1, job.batch_size, *each.shape[1:]) for each in (inputs, labels))
+    return tf.data.Dataset.from_tensor_slices(batches).with_options(options)
 
 
 class Stock:
@@ -21,6 +32,6 @@ class Stock:
 
     def train(self, start: int, steps: int) -> float:
         rows = self.job.rows(start, steps)
-        fitted = self.model.fit(self.inputs[rows], self.labels[rows], self.job.batch_size, shuffle=False, verbose=0)
+        fitted = self.model.fit(dataset(self.job, self.inputs[rows], self.labels[rows]), shuffle=False, verbose=0)
         tf.test.experimental.sync_devices()
         return fitted.history["loss"][0]
