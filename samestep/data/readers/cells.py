@@ -22,7 +22,10 @@ def as_numbers(cells: pl.Series, decimal: str) -> tuple[Array, Array]:
     numbers = cells.cast(pl.Float64, strict=False)
     if decimal == "," or numbers.null_count() > cells.null_count():
         cells = cells.set((cells.str.to_lowercase() == GAP_AMONG_NUMBERS).fill_null(False), None)
-        numbers = _spelt_numbers(cells, decimal)
+        distinct = cells.unique().drop_nulls()
+        numbers = cells.replace_strict(
+            distinct, _spelt_numbers(distinct, decimal), default=None, return_dtype=pl.Float64
+        )
     return numbers.to_numpy().astype(np.float64), (numbers.is_null() & cells.is_not_null()).to_numpy()
 
 

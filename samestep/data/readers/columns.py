@@ -95,6 +95,11 @@ def named_columns(names: Sequence[str], options: TableOptions) -> set[str]:
     return {find_label(names, options.label), *(find_column(names, each) for each in options.named())}
 
 
+def as_float32(numbers: Array) -> Array:
+    with np.errstate(over="ignore"):  # what is too large becomes infinite, and is counted with the gaps
+        return numbers.astype(np.float32)
+
+
 def needs_float64(sample: Array) -> Array:
     """Columns, such as timestamps, that vary in digits which float32 would lose."""
     low, high = np.fmin.reduce(sample, axis=0), np.fmax.reduce(sample, axis=0)

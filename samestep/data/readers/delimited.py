@@ -13,7 +13,7 @@ import polars as pl
 
 from samestep.contract import Array
 from samestep.data.readers.cells import as_numbers, cleaned
-from samestep.data.readers.columns import MAX_VALUES, Columns, check_shape, named_columns, needs_float64
+from samestep.data.readers.columns import MAX_VALUES, Columns, as_float32, check_shape, named_columns, needs_float64
 from samestep.data.readers.layout import BadLine, Layout, sniff
 from samestep.data.readers.opening import blocks, decoded
 from samestep.data.readers.options import TableOptions
@@ -94,6 +94,7 @@ class _Parser:
         if (
             len(self.texts) == len(layout.names)
             or dialect.separator == " "
+            or b"\0" in block
             or (has_quotes and b' "' in block)
             or (layout.decimal == "," and b"." in block)
             or any(character.isdigit() for word in missing or () for character in word)
@@ -120,6 +121,8 @@ class _Parser:
         ):
             return None
         texts = {name: frame.drop_in_place(name).fill_null("") for name in self.texts}
+        if any(cells.str.contains("\r", literal=True).any() for cells in texts.values()):
+            return None
         return _Piece(frame.to_numpy(), texts, len(frame))
 
     def carefully(self, text: str, is_head: bool = False) -> _Piece:
@@ -138,11 +141,16 @@ class _Parser:
             each.reshape(len(flat) // width, len(places))
             for each in as_numbers(cleaned(chosen, self.options.missing), self.layout.decimal)
         )
-        unfit = others.any(axis=0) | (is_head and len(numbers) > 0 and needs_float64(numbers))
-        texts = self.texts | {names[place] for place in places[unfit]}
-        with np.errstate(over="ignore"):
-            return _Piece(
-                numbers[:, ~unfit].astype(np.float32),
-                {name: cells.gather_every(width, place) for place, name in enumerate(names) if name in texts},
-                text.count("\n"),
+        unfit = others.any(axis=0)
+        if is_head and len(numbers):  # spellings such as "$5" would keep every later block from Polars
+            plain = (
+                chosen.str.strip_chars().str.replace(self.layout.decimal, ".", literal=True).cast(float, strict=False)
             )
+            spelt = np.isfinite(numbers) & plain.is_null().to_numpy().reshape(numbers.shape)
+            unfit |= spelt.any(axis=0) | needs_float64(numbers)
+        texts = self.texts | {names[place] for place in places[unfit]}
+        return _Piece(
+            as_float32(numbers[:, ~unfit]),
+            {name: cells.gather_every(width, place) for place, name in enumerate(names) if name in texts},
+            text.count("\n"),
+        )

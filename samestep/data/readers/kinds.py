@@ -8,7 +8,7 @@ import polars as pl
 
 from samestep.contract import Array
 from samestep.data.readers.cells import as_numbers, cleaned
-from samestep.data.readers.columns import Columns, needs_float64
+from samestep.data.readers.columns import Columns, as_float32, needs_float64
 from samestep.data.readers.options import TableOptions
 from samestep.data.readers.wording import listed, quoted
 from samestep.errors import BadInput
@@ -130,5 +130,4 @@ def _repeats(values: Array) -> bool:
 def _for_float32(values: Array, train: Array, options: TableOptions) -> Array:
     if options.scale and needs_float64(values[train]):
         values = values - np.nanmin(values[train])  # standardising removes the shift again
-    with np.errstate(over="ignore"):
-        return values.astype(np.float32)
+    return as_float32(values)

@@ -138,7 +138,9 @@ def _is_number(cell: str) -> bool:
 def _titles(rows: list[list[str]], width: int) -> int:
     """How many rows stand above the header, or above the data if there is none."""
     count = len(list(takewhile(lambda row: _is_title(row, width), rows[:-1])))
-    upper, lower, *body = [*rows[count:], []]
+    if len(rows) < count + 2:
+        return count
+    upper, lower, *body = rows[count:]
     names_label = any(
         cell.strip().lower() in LABEL_NAMES and not any(cell in row for row in (upper, *body)) for cell in lower
     )

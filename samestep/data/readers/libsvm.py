@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from samestep.data.readers.columns import Columns, check_shape
+from samestep.data.readers.columns import Columns, as_float32, check_shape
 from samestep.data.readers.opening import blocks, decoded
 from samestep.errors import BadInput
 
@@ -37,7 +37,7 @@ def read_libsvm(file: Path, encoding: str) -> Columns:
     indices, entries = np.concatenate(pieces).T
     first = min(int(indices.min()), 1)  # scikit-learn counts from 0
     numbers = np.zeros((len(labels), width + 1 - first), np.float32)
-    numbers[np.repeat(np.arange(len(labels)), counts), indices.astype(int) - first] = entries
+    numbers[np.repeat(np.arange(len(labels)), counts), indices.astype(int) - first] = as_float32(entries)
     note = f"made a sparse table dense ({len(entries) / numbers.size:.1%} of its values are given)"
     names = ["label", *(f"feature {index}" for index in range(first, width + 1))]
     return Columns(names, numbers, {"label": pl.Series(labels)}, notes=[note])

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from samestep.contract import Array
-from samestep.data.readers.columns import Columns, check_shape
+from samestep.data.readers.columns import Columns, as_float32, check_shape
 from samestep.data.readers.opening import DAMAGE, check_expanded
 from samestep.data.readers.options import TableOptions
 from samestep.data.readers.wording import listed
@@ -47,7 +47,7 @@ def read_npz(file: Path, options: TableOptions) -> Columns:
     if inputs.ndim == 4 and inputs.shape[1] in (1, 3) and inputs.shape[3] not in (1, 3):
         inputs = inputs.transpose(0, 2, 3, 1)
     picture = (*inputs.shape[1:], 1)[:3] if inputs.ndim > 2 else None
-    numbers = inputs.reshape(len(inputs), -1).astype(np.float32)
+    numbers = as_float32(inputs.reshape(len(inputs), -1))
     names = [f"column {place + 1}" for place in range(numbers.shape[1])]
     return Columns([*names, "label"], numbers, texts, picture=picture, tested=tested)
 
