@@ -2,6 +2,8 @@
 
 import itertools
 from collections import OrderedDict
+from functools import cache
+from pathlib import Path
 
 import torch
 from torch import Tensor, nn
@@ -26,9 +28,15 @@ def onednn_linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
 
 
 def _onednn_pays(job: Job) -> bool:
-    """The compiler takes no oneDNN tensors, and bf16 products go to oneDNN unasked."""
+    """The compiler takes no oneDNN tensors, bf16 products go to oneDNN unasked, and on Intel MKL is faster."""
     plain = job.device == "cpu" and job.precision == "fp32" and not compiles(job)
-    return plain and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    wide = torch.backends.cpu.get_cpu_capability() == "AVX512"
+    return plain and wide and "AuthenticAMD" in _processors()
+
+
+@cache
+def _processors() -> str:
+    return Path("/proc/cpuinfo").read_text()
 
 
 class OneDnnDense(nn.Linear):
@@ -141,7 +149,7 @@ def _module(job: Job, layer: Layer) -> nn.Module:
         case "conv2d" if _thin_first(job, layer) and layer.stride == 2 and job.device == "gpu":
             return conv2d(layer, FoldedConv)
         case "avg_pool" if layer.padding:
-            # On CUDA, with channels last, the pool's own padding gives a wrong gradient (seen in 2.11).
+            # On CUDA, with channels last, the pool's own padding gives a wrong gradient (a fault in PyTorch 2.11).
             return nn.Sequential(nn.ZeroPad2d(layer.padding), nn.AvgPool2d(layer.window, layer.stride))
         case "attention":
             return SelfAttention(layer, _onednn_pays(job))
