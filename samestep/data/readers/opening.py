@@ -3,6 +3,7 @@
 import bz2
 import codecs
 import gzip
+import io
 import lzma
 import zipfile
 import zlib
@@ -39,7 +40,7 @@ def blocks(file: Path, encoding: str) -> Iterator[bytes]:
     try:
         with _decompressed(file) as raw:
             stream = raw if encoding == "utf-8" else codecs.EncodedFile(raw, "utf-8", encoding)
-            while block := stream.read(BLOCK if total else FIRST_BLOCK):
+            while block := stream.read(_to_line_end(stream, BLOCK if total else FIRST_BLOCK)):
                 block += _rest_of_row(stream, block)
                 yield block if total else block.removeprefix(codecs.BOM_UTF8)
                 total += len(block)
@@ -60,17 +61,28 @@ def decoded(content: bytes, encoding: str = "utf-8") -> str:
     return text
 
 
+def _to_line_end(stream: Any, size: int) -> int:
+    """Where looking ahead is free, it saves copying each block to add the end of its last line."""
+    if not isinstance(stream, io.BufferedReader):
+        return size
+    start = stream.tell()
+    stream.seek(start + size)
+    size += stream.read(FIRST_BLOCK).find(b"\n") + 1
+    stream.seek(start)
+    return size
+
+
 def _rest_of_row(stream: Any, block: bytes) -> bytes:
     quotes = block.count(b'"') if b'"' in block else 0
-    rest = bytearray()
+    rest, line = bytearray(), block
     for _ in range(MAX_QUOTED_LINES):
+        if (quotes % 2 == 0 and line.endswith(b"\n")) or not line or len(rest) > MAX_LINE:
+            break
         line = stream.readline(MAX_LINE)
         if len(line) >= MAX_LINE:
             raise BadInput(f"it has a line longer than the limit of {MAX_LINE >> 20} MiB; is it a table?")
         rest += line
         quotes += line.count(b'"')
-        if quotes % 2 == 0 or not line or len(rest) > MAX_LINE:
-            break
     return bytes(rest)
 
 
