@@ -1,10 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: bench test test-all lint
+.PHONY: bench peers test test-all lint pins
 
 bench: .venv/installed
 	$(BIN)/pytest benchmarks/ --benchmark-compare $(ARGS)
+
+peers: .venv/installed
+	$(BIN)/python experiments/peers.py $(ARGS)
 
 test: .venv/installed
 	$(BIN)/pytest -m "not exhaustive" $(ARGS)
@@ -17,6 +20,9 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+pins: .venv/installed
+	$(BIN)/python -m samestep.running.repinning
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

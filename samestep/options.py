@@ -35,12 +35,13 @@ class Option:
             )
 
 
-FRAMEWORK = Option("--framework", "NAME", "a framework's name or folder (default: all)", repeatable=True)
+FRAMEWORK = Option("--framework", "NAME", "a framework's name, NAME==VERSION or folder (default: all)", repeatable=True)
 MODEL = Option("--model", "NAME", "a model's name or file (default: lr, lstm, lenet)", repeatable=True)
 DATA = Option("--data", "NAME", "a dataset's name, file or folder (default: the model's own)", repeatable=True)
 LABEL = Option("--label", "COLUMN", "the label column's name or position (default: label, class, target or the last)")
 DEVICE = Option("--device", "DEVICE", "cpu or gpu (default: cpu)", repeatable=True)
 PYTHON = Option("--python", "NAME=PATH", "run this framework in an interpreter you already have", repeatable=True)
+CONTAINER = Option("--container", None, "run the workers in the frameworks' images, through Docker or Podman")
 DEADLINE = Option("--deadline", "SECONDS", "how long a worker may stay silent, beyond its arithmetic (default: 180)")
 
 NODES = (
@@ -63,6 +64,7 @@ SELECT = (
     Option("--batch-size", "N", "examples in a step (default: the model's own)", repeatable=True),
     *NODES,
     PYTHON,
+    CONTAINER,
     DEADLINE,
 )
 EPOCHS = Option("--epochs", "N", "the length of the whole training (default: the model's own)")

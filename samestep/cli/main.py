@@ -23,6 +23,7 @@ class Command:
     options: tuple[Option, ...]
     passes_on: bool = False  # pytest-benchmark's own options
     runs: str = ""  # the help for RUN..., where the command takes saved runs
+    actions: tuple[str, ...] = ()  # one of which follows the command's name
 
 
 JSON = Option("--json", "FILE", "also write the results to this file")
@@ -50,6 +51,23 @@ COMMANDS = {
         "frameworks, models and datasets; with --model, its shapes and sizes",
         (options.MODEL, options.DATA, options.LABEL),
     ),
+    "env": Command(
+        "env",
+        "list, install or remove the frameworks' virtual environments",
+        (
+            options.FRAMEWORK,
+            options.DEVICE,
+            Option("--outdated", None, "list or remove only those that no run would use"),
+            Option("--all", None, "remove every one"),
+        ),
+        actions=("list", "install", "remove"),
+    ),
+    "image": Command(
+        "image",
+        "build or list the frameworks' container images",
+        (options.FRAMEWORK, options.DEVICE),
+        actions=("build", "list"),
+    ),
 }
 
 
@@ -71,6 +89,8 @@ def make_parser() -> Parser:
         subparser = commands.add_parser(
             name, help=command.help, description=command.help, epilog=epilog, allow_abbrev=False
         )
+        if command.actions:
+            subparser.add_argument("action", choices=command.actions)
         if command.runs:
             subparser.add_argument("runs", nargs="*", metavar="RUN", help=command.runs)
         for option in command.options:

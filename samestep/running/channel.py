@@ -77,7 +77,8 @@ class Channel:
             self.process.wait(5)
         self.close()
         code, tail = self.process.returncode, self._tail()
-        how = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with status {code}"
+        number = -code if code < 0 else code - 128  # as a container engine passes a signal on
+        how = f"was killed by {signal.Signals(number).name}" if 0 < number < 32 else f"exited with status {code}"
         last = tail.strip().rpartition("\n")[2]
         return explain(f"the worker {how}" + (f" after printing: {last}" if last else ""), tail)
 

@@ -1,20 +1,27 @@
 """A virtual environment for each framework, built by uv on first use."""
 
+import json
 import os
 import platform
+import re
 import subprocess
 import sys
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
 
 from samestep import cache
-from samestep.errors import Failed
+from samestep.errors import Failed, Unavailable
+from samestep.results.records import Fields
+from samestep.running.pins import Pins
 from samestep.specs.framework import Framework
 
 _PIP_SETTINGS = {"PIP_FIND_LINKS": "UV_FIND_LINKS", "PIP_INDEX_URL": "UV_DEFAULT_INDEX"}  # uv ignores pip's
+_RECORD = "installation.json"
+_NO_BUILD = r"no wheels with a matching (platform|Python \w+) tag|No interpreter found|Failed to download .*cpython"
 
 
 @dataclass(frozen=True)
@@ -24,21 +31,22 @@ class Environment:
     distributed: bool = False
 
     @property
-    def requirements_file(self) -> Path:
-        special = self.framework.folder / f"requirements-{self.device}.txt"
-        return special if special.exists() else self.framework.folder / "requirements.txt"
+    def pins(self) -> Pins:
+        return Pins(self.framework, self.device, self.distributed)
 
     @property
     def requirements(self) -> str:
-        if not self.requirements_file.exists():
-            raise Failed(f"{self.framework.name} has no requirements.txt; add one, or use --python")
-        engine = self.framework.folder / "requirements-nodes.txt"
-        return self.requirements_file.read_text() + (engine.read_text() if self.distributed and engine.exists() else "")
+        return self.pins.requirements
+
+    @property
+    def contents(self) -> str:
+        """Changes with what is to be installed, and is the same on every machine."""
+        return cache.digest(self.requirements, self.pins.direct, self.pins.transitive, self.options)
 
     @property
     def folder(self) -> Path:
-        key = cache.digest(self.requirements, self.python_request, self.options, platform.machine())
-        return cache.root() / "environments" / f"{self.framework.name}-{self.device}-{key}"
+        key = cache.digest(self.contents, self.python_request, platform.machine())
+        return environments_folder() / f"{self.framework.name}-{self.device}-{key}"
 
     @property
     def python(self) -> Path:
@@ -62,51 +70,98 @@ class Environment:
     def options(self) -> tuple[str, ...]:
         return self.framework.manifest.uv_options.get(self.device, ())  # type: ignore[call-overload]
 
-    def _build(self, folder: Path) -> None:
-        own = platform.python_version() in SpecifierSet(self.framework.manifest.python)
-        base = sys.executable if own else self.python_request
-        self._uv("venv", "--no-project", "--python-preference", "system", "--python", base, str(folder))
+    def resolve(self, folder: Path, python: Path) -> tuple[str, ...]:
+        """Write the list of packages for this interpreter into `folder`.
+
+        Returns the arguments with which `uv pip install` installs them, from within that folder.
+        """
+        pins = self.pins
+        if not pins.fit_this_machine:
+            raise Unavailable(f"{self.framework.manifest.title} has no build for {_platform()}")
         (folder / "requirements.txt").write_text(self.requirements)
-        install = (
-            "pip",
-            "install",
-            "--compile-bytecode",
-            "--python",
-            str(self.python),
-            "-r",
-            "requirements.txt",
-        )
+        command = ["pip", "compile", "--no-header", "--python", str(python), "requirements.txt", "-o", "resolved.txt"]
+        if pins.is_other_version:  # uv keeps what its output already holds where it can, so little else changes
+            (folder / "resolved.txt").write_text(f"{pins.direct}\n{pins.transitive}")
+            command += ["--only-binary", ":all:"]  # a build from source takes long, and times this machine's compiler
+        else:
+            (folder / "constraints.txt").write_text(f"# From {pins.constraints_file.name}\n{pins.transitive}")
+            command += ["-c", "constraints.txt"]
+        listed = "-r", "requirements.txt", "-c", "resolved.txt"
         # The options choose a vendor's own index, which a machine that has its own source of wheels may lack.
         if self.options and not any(name in os.environ for pair in _PIP_SETTINGS.items() for name in pair):
             try:
-                return self._uv(*install, *self.options)
+                self._uv(folder, *command, *self.options)
+                return *listed, *self.options
             except Failed:
                 pass
-        return self._uv(*install)
+        self._uv(folder, *command)
+        return listed
 
-    def _uv(self, *arguments: str) -> None:
-        from uv import find_uv_bin
-
-        settings = {
-            ours: ",".join(os.environ[pips].split()) for pips, ours in _PIP_SETTINGS.items() if pips in os.environ
+    def _build(self, folder: Path) -> None:
+        began = time.perf_counter()
+        own = platform.python_version() in SpecifierSet(self.framework.manifest.python)
+        base = sys.executable if own else self.python_request
+        self._uv(folder, "venv", "--no-project", "--python-preference", "system", "--python", base, str(folder))
+        listed = self.resolve(folder, self.python)
+        self._uv(folder, "pip", "install", "--compile-bytecode", "--python", str(self.python), *listed)
+        record = {
+            "install_seconds": time.perf_counter() - began,
+            "install_bytes": folder_bytes(folder),
+            "source": str(self.framework.folder),
+            "other_version": self.framework.version if self.pins.is_other_version else "",
         }
-        done = subprocess.run(
-            [find_uv_bin(), "--quiet", "--color", "never", *arguments],
-            env=settings | dict(os.environ),
-            cwd=self.folder,
-            capture_output=True,
-            text=True,
-        )
-        if done.returncode:
-            raise Failed(f"{self.framework.label} didn't install: {complaint(done.stderr)}")
+        (folder / _RECORD).write_text(json.dumps(record))
+
+    def _uv(self, folder: Path, *arguments: str) -> None:
+        if (said := run_uv(folder, *arguments, environment=uv_settings() | dict(os.environ))) is None:
+            return
+        if not self.framework.version and re.search(_NO_BUILD, said):
+            raise Unavailable(f"{self.framework.label} has no build for {_platform()}: {said}")
+        raise Failed(f"{self.framework.label} didn't install: {said}")
+
+
+def environments_folder() -> Path:
+    return cache.root() / "environments"
+
+
+def uv_settings() -> dict[str, str]:
+    """The user's settings of pip, under uv's names."""
+    return {ours: ",".join(os.environ[pips].split()) for pips, ours in _PIP_SETTINGS.items() if pips in os.environ}
+
+
+def run_uv(folder: Path, *arguments: str, environment: Mapping[str, str] | None = None) -> str | None:
+    """uv's complaint, if it has one."""
+    from uv import find_uv_bin
+
+    command = [find_uv_bin(), "--quiet", "--color", "never", *arguments]
+    done = subprocess.run(command, env=environment, cwd=folder, capture_output=True, text=True)
+    return complaint(done.stderr) if done.returncode else None
 
 
 def complaint(printed: str) -> str:
     """uv's error on one line."""
-    return " ".join(printed.translate(dict.fromkeys(map(ord, "×├╰─▶│"))).split())[:400]
+    return " ".join(printed.translate(dict.fromkeys(map(ord, "×├╰─▶│"))).split()).removeprefix("error: ")[:400]
 
 
 def installed(python: Path) -> str:
     """Changes with an interpreter's packages."""
     packages = python.parents[1].glob("lib/python*/site-packages/*.dist-info")
     return " ".join([str(python), *sorted(each.name for each in packages)])
+
+
+def installation(folder: Path) -> Fields:
+    """What was noted when this environment was built. Nothing for a user's own."""
+    return json.loads((folder / _RECORD).read_text()) if (folder / _RECORD).exists() else {}
+
+
+def installation_costs(python: Path) -> Fields:
+    record = installation(python.parents[1])
+    return {name: record.get(name) for name in ("install_seconds", "install_bytes")}
+
+
+def folder_bytes(folder: Path) -> int:
+    return sum(Path(parent, name).lstat().st_size for parent, _, names in os.walk(folder) for name in names)
+
+
+def _platform() -> str:
+    return f"{platform.system().replace('Darwin', 'macOS')} on {platform.machine()}"

@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 from samestep import options
 from samestep.cluster.settings import Settings, choose_settings
+from samestep.containers.engine import Engine, find_engine
 from samestep.data.choosing import choose
 from samestep.data.dataset import Dataset, prepare
 from samestep.data.source import Wanted
@@ -41,6 +42,7 @@ class Plan:
     output: Path | None = None
     resume: bool = False
     cluster: Settings = field(default_factory=Settings)
+    engine: Engine | None = None  # with --container
 
 
 def make_plan(given: Options, mode: Mode = "sample") -> Plan:
@@ -64,6 +66,7 @@ def make_plan(given: Options, mode: Mode = "sample") -> Plan:
         raise unknown("recipe", recipe, sorted(recipes))
     settings: dict[str, Any] = {
         "pythons": choose_pythons(given, frameworks),
+        "engine": choose_engine(given, nodes),
         "deadline": choose_deadline(given),
         "repeat": max(_counts(given, "repeat"), default=1),
         "target": _number(given, "target", 1),
@@ -95,6 +98,26 @@ def choose_frameworks(given: Options) -> list[Framework]:
     frameworks = list({(each.folder, each.version): each for each in loaded}.values())
     _distinct("frameworks", [each.label for each in frameworks])
     return frameworks
+
+
+def choose_engine(given: Options, nodes: Sequence[int] = (1,)) -> Engine | None:
+    if not given.get("container"):
+        return None
+    if given.get("python") or given.get("hosts") or max(nodes) > 1:
+        raise BadInput("--container runs each image's own Python on one node; leave out --python, --hosts and --nodes")
+    return find_engine()
+
+
+def choose_installations(given: Options, devices: Sequence[str]) -> list[tuple[Framework, str]]:
+    """Each framework with each device that it runs on, of those asked for or else of `devices`."""
+    devices = choices(given, "device", options.DEVICES) or devices
+    frameworks = choose_frameworks(given)
+    pairs: list[tuple[Framework, str]] = [
+        (each, name) for each in frameworks for name in devices if name in each.manifest.precisions
+    ]
+    if not pairs:
+        raise BadInput(f"{frameworks[0].manifest.title} doesn't run on a {devices[0].upper()}; choose another --device")
+    return pairs
 
 
 def choose_workloads(given: Options) -> list[Workload]:

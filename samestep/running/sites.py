@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Protocol
 
 from samestep.cluster.sites import EmulatedSite, HostsSite, check_nodes
+from samestep.containers.images import Image
+from samestep.containers.site import ContainerSite
 from samestep.contract import Job
 from samestep.errors import Unavailable
 from samestep.results.records import Fields
 from samestep.running.case import Case
 from samestep.running.cores import CAN_PIN, usable_cores
-from samestep.running.environments import Environment, installed
+from samestep.running.environments import Environment, installation_costs, installed
 from samestep.running.gpu import find_card
 from samestep.running.plan import Plan
 from samestep.running.workers import Worker, start_worker
@@ -46,7 +48,7 @@ class LocalSite:
         return start_worker(self.framework, self.python, job, self.deadline)
 
     def fields(self) -> Fields:
-        return {"pinned": CAN_PIN}
+        return {"pinned": CAN_PIN} | installation_costs(self.python)
 
 
 def check_machine(case: Case) -> None:
@@ -70,6 +72,8 @@ def site_for(case: Case, plan: Plan, announce: Announce) -> Site:
     if plan.cluster.hosts:
         return HostsSite(case, plan.pythons.get(case.framework.name), plan.cluster, plan.deadline, announce)
     check_machine(case)
+    if plan.engine:
+        return ContainerSite(Image(plan.engine, case.framework, case.device), plan.deadline)
     python = local_python(case, plan, announce)
     if case.nodes > 1:
         cores = [usable_cores()[node * case.threads :][: case.threads] for node in range(case.nodes)]

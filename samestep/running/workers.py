@@ -1,6 +1,7 @@
 """A worker as the driver sees it: a typed front for the calls of samestep.worker.session."""
 
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -18,6 +19,7 @@ from samestep.contract import Array, Job, Weights
 from samestep.errors import Failed, NoTiming
 from samestep.running.channel import Caller, Channel
 from samestep.running.cores import CAN_PIN, usable_cores
+from samestep.running.pins import is_version
 from samestep.specs.cost import training_flops
 from samestep.specs.framework import Framework, load_framework
 from samestep.worker import boot
@@ -77,9 +79,12 @@ class Streamed:
 class Worker:
     def __init__(self, channel: Caller, framework: Framework, job: Job, scratch: Path, deadline: float) -> None:
         self.channel, self.job, self.scratch, self.deadline = channel, job, scratch, deadline
+        self.framework = framework
         started = self._call("start", folder=str(framework.folder), job=job)
         self.import_seconds: float = started["seconds"]
         self.versions: dict[str, str] = started["versions"]
+        if framework.version and not is_version(found := self.versions["version"], framework.version):
+            raise Failed(f"{framework.label} was asked for, but the worker's interpreter has {found}")
 
     def build(self, problem: Problem, weights: Path, head: Sequence[int] = ()) -> float:
         """Make a new trainer, and return the seconds that the adapter took."""
@@ -123,7 +128,12 @@ class Worker:
 
     def _call(self, name: str, batches: int = 0, /, **arguments: object) -> Any:
         each = 0.1 + self.job.batch_size * training_flops(self.job.layers) / SLOWEST_FLOPS if batches else 0
-        return self.channel.call(name, self.deadline + batches * each, **arguments)
+        try:
+            return self.channel.call(name, self.deadline + batches * each, **arguments)
+        except Failed as error:
+            if self.framework.version and re.match(r"\w+(Error|Exception): ", str(error)):  # raised in the worker
+                raise Failed(f"the adapter can't drive {self.framework.label}: {error}") from None
+            raise
 
 
 @contextmanager
