@@ -35,6 +35,12 @@ COMMANDS = {
     "train": Command(
         "run", "whole trainings: curves, accuracy, prediction speed", (*options.SELECT, *options.TRAIN, JSON), True
     ),
+    "compare": Command(
+        "compare",
+        "say which cases of saved runs got faster or slower",
+        (Option("--benchmark-compare-fail", "LIMIT", "exit with 1 beyond this limit, such as median:10%%", True),),
+        runs="a saved run's file, number or name; the first is the baseline",
+    ),
     "report": Command(
         "report",
         "a static site, Markdown and CSV from saved runs",

@@ -15,6 +15,7 @@ from samestep.results.curves import save_curves
 from samestep.results.machine import this_machine
 from samestep.results.records import Result, exit_status
 from samestep.results.runs import Header
+from samestep.running import doubts
 from samestep.running.case import Case
 from samestep.running.plan import Plan
 from samestep.running.scheduler import Scheduler
@@ -39,17 +40,22 @@ class Driver:
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         try:
             self.saving = Saving.take_over(session.config)
-            self.gate.choose_baseline(self.saving.storage, self.plan)
+            self.gate.load_named_baseline(self.saving.storage)
         except BadInput as error:
             raise pytest.UsageError(str(error)) from None
         benchmarks = self.saving.session
         if benchmarks.xdist_warning:
             raise pytest.UsageError("timings need the machine to themselves; leave out xdist's -n")
+        if self.gate.allowances and (benchmarks.disabled or benchmarks.skip):
+            raise pytest.UsageError("a gate needs timings; leave out --benchmark-disable and --benchmark-skip")
         # Its own table is twice as wide as a terminal, so it is shown only to those who ask for it.
         benchmarks.quiet |= not (benchmarks.verbose or benchmarks.histogram or session.config.option.benchmark_columns)
 
     def pytest_configure(self, config: pytest.Config) -> None:
-        self.gate = Gate.take_over(config)
+        try:
+            self.gate = Gate.take_over(config)
+        except BadInput as error:
+            raise pytest.UsageError(str(error)) from None
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
         if "case" in metafunc.fixturenames:
@@ -65,9 +71,19 @@ class Driver:
             self.scheduler = Scheduler(replace(self.plan, cases=cases, mode=mode), progress)
             try:
                 self.scheduler.run()
-                self.gate.judge(self.scheduler)
+                settler = doubts.Settler(self.scheduler)
+                self.gate.judge(settler, self.saving.storage)
+                settler.settle(self._in_doubt, doubts.MOST_PROCESSES, doubts.SECONDS)
             except KeyboardInterrupt:  # go on to hand in and save what has finished
                 self.interrupted = True
+
+    def _in_doubt(self) -> list[Result]:
+        assert self.scheduler
+        results = self.scheduler.ordered_results()
+        verdicts = doubts.open_verdicts(self.gate.changes())
+        if self.plan.repeat > 1:  # the user has chosen the number
+            return verdicts
+        return doubts.disturbed(results) + verdicts + doubts.close_winners(results)
 
     @pytest.fixture
     def result(self, case: Case) -> Result:
@@ -118,6 +134,7 @@ class Driver:
             mode=self.plan.mode,
             complete=not self.interrupted and timed <= handed_in,  # pytest -x stops the handing in
             regressed=self.gate.regressed,
+            verdicts=self.gate.verdicts,
             notes=_notes(),
             untimed=[result for result in results if not result.samples],
         )

@@ -1,44 +1,114 @@
-"""A run against its baseline."""
+"""A run against its baseline: a verdict for each case."""
 
+import math
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
-from samestep.errors import BadInput
-from samestep.results.machine import this_machine
-from samestep.results.records import Result
-from samestep.results.runs import Run, load_run, saved_files
+from samestep.results.drift import Level, Statistic, calibrated_alike, level
+from samestep.results.intervals import Estimate
+from samestep.results.records import Result, Verdict
+
+MARGIN = 1.15
+"""Cases are the same when the interval of their ratio lies within this factor of 1."""
+NOTICEABLE = 1.05
+"""A smaller change is not called faster or slower."""
+UNLIKENESS = 0.4
+"""The error for each share by which the calibration moved: a case doesn't follow it exactly."""
+
+
+@dataclass(frozen=True)
+class Ratio:
+    """Now over before."""
+
+    before: Level
+    after: Level
+
+    @property
+    def estimate(self) -> Estimate:
+        return self._estimate(self.after.scatter)
+
+    @property
+    def machine(self) -> float:
+        """The factor by which the ratio of the timings as they were clocked is larger."""
+        return math.exp(self.after.machine - self.before.machine)
+
+    @property
+    def could_settle(self) -> bool:
+        """Whether more processes now might end an inconclusive verdict: the baseline's error stays."""
+        return verdict_of(self._estimate(self.after.scatter / 2)) != "inconclusive"
+
+    def _estimate(self, scatter: float) -> Estimate:
+        before, after = self.before, self.after
+        unlike = UNLIKENESS * (after.calibration - before.calibration)
+        error = math.hypot(before.scatter, before.bias, scatter, after.bias, unlike)
+        return Estimate(math.exp(after.value - before.value), error)
+
+
+def verdict_of(ratio: Estimate) -> Verdict:
+    if not ratio.tie and not 1 / NOTICEABLE <= ratio.value <= NOTICEABLE:
+        return "slower" if ratio.value > 1 else "faster"
+    return "same" if ratio.low >= 1 / MARGIN and ratio.high <= MARGIN else "inconclusive"
 
 
 @dataclass(frozen=True)
 class Change:
     before: Result | None
     after: Result | None
+    same_machine: bool = True  # between two machines, the difference in speed is what is asked for
+    gone: str = ""  # why a case of the baseline couldn't even be selected
 
     @property
-    def ratio(self) -> float | None:
-        if self.before and self.after and self.before.samples and self.after.samples:
-            return self.after.step_seconds / self.before.step_seconds
-        return None
+    def case(self) -> Result:
+        case = self.after or self.before
+        assert case
+        return case
+
+    def ratio(self, statistic: Statistic = statistics.median) -> Ratio | None:
+        before, after = self.before, self.after
+        if not (before and after and after.samples and before.fullname == after.fullname):
+            return None
+        calibrated = self.same_machine and calibrated_alike(before, after)
+        return Ratio(level(before, calibrated, statistic), level(after, calibrated, statistic))
+
+    @property
+    def verdict(self) -> Verdict:
+        if ratio := self.ratio():
+            return verdict_of(ratio.estimate)
+        if not self.before:
+            return "new"
+        if not self.after:
+            return "vanished" if self.gone else "not selected"
+        return "changed" if self.after.samples else "vanished"
+
+    @property
+    def reason(self) -> str:
+        """Why a changed or vanished case has no ratio."""
+        before, after = self.before, self.after
+        if not (before and after):
+            return self.gone
+        if not after.samples:
+            return f"{after.status}: {after.reason}"
+        if before.batch_size != after.batch_size:
+            return f"its batch was {before.batch_size:,} and is {after.batch_size:,}"
+        if before.data != after.data:
+            return f"its data was {before.data} and is {after.data}"
+        return "its layers, optimizer or examples differ"
 
 
-def default_baseline(storage: Path, fullnames: set[str]) -> Run | None:
-    """This machine's newest run that ended well and timed one of these cases."""
-    for file in reversed(saved_files(storage)):
-        try:
-            run = load_run(file)
-        except BadInput:
-            continue  # other projects' benchmarks share the folder
-        sound = (
-            run.header.complete and not run.header.regressed and all(each.status != "failed" for each in run.results)
-        )
-        shared = any(each.samples and each.fullname in fullnames for each in run.results)
-        if sound and shared and run.machine.identity == this_machine().identity:
-            return run
-    return None
+def slot(result: Result) -> tuple[object, ...]:
+    """What stays of a case when its model's file is edited."""
+    return result.model, result.label, result.style, result.device, result.threads, result.nodes, result.precision
 
 
-def compare(before: Sequence[Result], after: Sequence[Result]) -> list[Change]:
-    earlier = {result.fullname: result for result in before}
-    changes = [Change(earlier.pop(result.fullname, None), result) for result in after]
-    return changes + [Change(result, None) for result in earlier.values()]
+def compare(before: Sequence[Result], after: Sequence[Result], same_machine: bool = True) -> list[Change]:
+    """Every case that has a timing on either side."""
+    left = {result.fullname: result for result in before if result.samples}
+    matches = [left.pop(result.fullname, None) for result in after]
+    changes = []
+    for match, result in zip(matches, after, strict=True):
+        if not match and (rivals := [each for each in left.values() if slot(each) == slot(result)]):
+            match = left.pop(max(rivals, key=lambda each: each.name == result.name).fullname)
+        if match or result.samples:
+            changes.append(Change(match, result, same_machine))
+    return changes + [Change(result, None) for result in left.values()]

@@ -57,13 +57,13 @@ def tied(first: Estimate, second: Estimate) -> bool:
 def _error(samples: list[list[float]]) -> float:
     processes = [[math.log(seconds) for seconds in rounds] for rounds in samples]
     count = len(processes)
-    assumed = PROCESS_SPREAD**2 + statistics.fmean(map(_variance_of_median, processes))
+    assumed = PROCESS_SPREAD**2 + statistics.fmean(map(variance_of_median, processes))
     seen = statistics.variance(map(statistics.median, processes)) if count > 1 else 0
     pooled = (_ASSUMPTION_WEIGHT * assumed + (count - 1) * seen) / (_ASSUMPTION_WEIGHT + count - 1)
     return math.sqrt(max(_MEDIAN_COST * seen, pooled) / count)
 
 
-def _variance_of_median(rounds: list[float]) -> float:
+def variance_of_median(rounds: list[float]) -> float:
     """From the median deviation, because one disturbed round doesn't move a median."""
     middle = statistics.median(rounds)
     deviation = 1.4826 * statistics.median(abs(each - middle) for each in rounds)  # as a normal's standard deviation

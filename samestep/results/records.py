@@ -1,11 +1,13 @@
 """The result of one case. Its fields are the `extra_info` of a saved run, so old ones must go on loading."""
 
 import statistics
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
 Status = Literal["ok", "unavailable", "unsupported", "failed"]
+Verdict = Literal["faster", "slower", "same", "inconclusive", "new", "changed", "vanished", "not selected"]
+Seconds = Annotated[float, msgspec.Meta(gt=0)]
 Fields = dict[str, Any]
 """Part of a Result."""
 
@@ -25,6 +27,14 @@ class Limit(msgspec.Struct, frozen=True, kw_only=True):
 
     flops_per_second: float
     bytes_per_second: float
+
+
+class Conditions(msgspec.Struct, frozen=True, kw_only=True):
+    """The state of the machine while one process was timed."""
+
+    job: str  # names the calibration job, with the Python and NumPy that ran it
+    calibration_seconds: Seconds
+    lost: list[Annotated[float, msgspec.Meta(ge=0, lt=1)]]  # for each round, the share that other programs took
 
 
 class Curves(msgspec.Struct, frozen=True, kw_only=True):
@@ -89,7 +99,8 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     attempts: int = 0
 
     # The timing
-    samples: list[list[float]] = []  # seconds per step: the rounds of each process
+    samples: list[Annotated[list[Seconds], msgspec.Meta(min_length=1)]] = []  # per step: the rounds of each process
+    conditions: list[Conditions] = []  # of each process, where they can be watched
     projected: bool = True
     steps_per_round: int = 0
     cores_busy: float | None = None
@@ -149,6 +160,12 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
         """Every step of every epoch, and a frozen body's one pass. Where measured, the slow epochs count too."""
         step = self.step_seconds if self.projected else statistics.fmean(self.rounds)
         return step * self.steps_per_epoch * self.epochs + (self.extraction.seconds if self.extraction else 0)
+
+
+def merged(earlier: Result, later: Result) -> Result:
+    """One case with the processes of both."""
+    conditions = earlier.conditions + later.conditions if earlier.conditions and later.conditions else []
+    return msgspec.structs.replace(earlier, samples=earlier.samples + later.samples, conditions=conditions)
 
 
 def exit_status(results: list[Result]) -> int:

@@ -10,7 +10,7 @@ import msgspec
 from samestep import cache
 from samestep.errors import BadInput
 from samestep.results.machine import Machine
-from samestep.results.records import Result
+from samestep.results.records import Result, Verdict
 from samestep.results.writing import write_whole
 
 FORMAT_VERSION = 1
@@ -23,6 +23,7 @@ class Header(msgspec.Struct, frozen=True, kw_only=True):
     mode: str
     complete: bool  # not cut short
     regressed: bool = False
+    verdicts: dict[str, Verdict] = {}  # against the baseline, by the cases' full names
     notes: list[str] = []
     untimed: list[Result] = []  # pytest-benchmark's list can hold only cases with a timing
 
@@ -37,7 +38,9 @@ class Run:
 
     @property
     def number(self) -> str:
-        return self.file.stem.split("_")[0]
+        """A file from elsewhere goes by its name."""
+        number = self.file.stem.split("_")[0]
+        return number if number.isdecimal() else self.file.stem
 
 
 class _Benchmark(msgspec.Struct):
@@ -68,6 +71,9 @@ def load_run(file: Path) -> Run:
     except msgspec.ValidationError as error:
         raise BadInput(f"{file} is damaged: {error}") from None
     results = [benchmark.extra_info for benchmark in document.benchmarks] + document.samestep.untimed
+    for result in results:
+        if result.conditions and [len(each.lost) for each in result.conditions] != list(map(len, result.samples)):
+            raise BadInput(f"{file} is damaged: the conditions of {result.name} don't match its samples")
     return Run(file, document.datetime, document.machine_info, document.samestep, results)
 
 

@@ -1,6 +1,7 @@
 """One case in one worker: verified first, and only then timed."""
 
 import statistics
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 import msgspec
@@ -8,6 +9,8 @@ import msgspec
 from samestep.contract import walk
 from samestep.results.records import Fields, Result
 from samestep.running.case import Case
+from samestep.running.conditions import Watch
+from samestep.running.cores import CAN_PIN, usable_cores
 from samestep.running.gpu import Meter
 from samestep.running.limits import limit
 from samestep.running.plan import Mode, Plan
@@ -52,7 +55,10 @@ class Measurement:
                     proof.blocks[-1], self.plan.target, self.plan.output / f"{case.name}.safetensors"
                 )
             elif mode != "verify":
-                fields |= self._time(worker, problem, proof.blocks[-1], mode, meter).fields()
+                watch = self._watch()
+                epochs = Epochs(worker, problem.steps_per_epoch, watch.round if watch else nullcontext)
+                sample = self._time(epochs, problem, proof.blocks[-1], mode, meter)
+                fields |= sample.fields() | {"conditions": [watch.conditions(sample.blocks)] if watch else []}
             if mode != "verify":
                 fields |= {"projected": mode == "sample", "gpu": meter.use(statistics.median(fields["samples"][0]))}
             fields["peak_rss_bytes"] = worker.peak_rss_bytes()
@@ -60,8 +66,13 @@ class Measurement:
             fields["limit"] = limit(case.threads)
         return msgspec.structs.replace(case.blank_result(), **fields)
 
-    def _time(self, worker: Worker, problem: Problem, warm: Timed, mode: Mode, meter: Meter) -> Sample:
-        epochs = Epochs(worker, problem.steps_per_epoch)
+    def _watch(self) -> Watch | None:
+        """Only where known cores of this machine set the pace, and not a GPU or a network."""
+        on_cores = CAN_PIN and (self.case.device, self.case.nodes) == ("cpu", 1) and not self.plan.cluster.hosts
+        return Watch(usable_cores()[: self.case.threads]) if on_cores else None
+
+    def _time(self, epochs: Epochs, problem: Problem, warm: Timed, mode: Mode, meter: Meter) -> Sample:
+        worker = epochs.worker
         if any(layer.kind == "dropout" for layer in walk(problem.job.layers)):  # now with the framework's own masks
             save_weights(worker.scratch / "unmasked.npz", verification_weights(problem.job))
             worker.build(problem, worker.scratch / "unmasked.npz")

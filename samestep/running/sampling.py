@@ -3,6 +3,7 @@
 import math
 import statistics
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 from samestep.errors import Failed
@@ -38,8 +39,11 @@ class Sample:
 class Epochs:
     """Walks on through the batches, so that each block meets the memory traffic of a real training."""
 
-    def __init__(self, worker: Worker, batches: int) -> None:
-        self.worker, self.batches, self.position = worker, batches, 0
+    def __init__(
+        self, worker: Worker, batches: int, watching: Callable[[], AbstractContextManager[None]] = nullcontext
+    ) -> None:
+        """`watching` goes around each round."""
+        self.worker, self.batches, self.watching, self.position = worker, batches, watching, 0
 
     def block(self, steps: int) -> Timed:
         if self.position + steps > self.batches:
@@ -54,10 +58,11 @@ class Epochs:
         """One call, as a training makes it; or, where that would be a long silence, a call for each minute."""
         most = max(1, int(SILENT_SECONDS / (warm.seconds / warm.steps)))
         parts = []
-        for start in range(0, self.batches, most):
-            if start:
-                announce(f"step {start:,} of {self.batches:,}")
-            parts.append(self.block(min(most, self.batches - start)))
+        with self.watching():
+            for start in range(0, self.batches, most):
+                if start:
+                    announce(f"step {start:,} of {self.batches:,}")
+                parts.append(self.block(min(most, self.batches - start)))
         return Timed(
             self.batches,
             sum(part.loss * part.steps for part in parts) / self.batches,
@@ -69,7 +74,7 @@ class Epochs:
     def sample(self, warm: Timed) -> Sample:
         """Rounds of a few steps, each projected to an epoch. `warm` is the last verified block."""
         if warm.seconds / warm.steps > SLOW_STEP_SECONDS:
-            blocks = [self.block(1) for _ in range(FEWEST_ROUNDS)]
+            blocks = [self._round(1) for _ in range(FEWEST_ROUNDS)]
             if min(block.seconds for block in blocks) > SLOW_STEP_SECONDS:  # and not just compiling
                 return Sample.of(blocks)
         single = statistics.median(self.block(1).seconds for _ in range(3))
@@ -89,9 +94,13 @@ class Epochs:
         seconds, most = BUDGETS[self.worker.job.device]
         spent, count = 0.0, 0
         while count < FEWEST_ROUNDS or (spent < seconds and count < most):
-            block = self.block(steps)
+            block = self._round(steps)
             spent, count = spent + block.seconds, count + 1
             yield block
+
+    def _round(self, steps: int) -> Timed:
+        with self.watching():
+            return self.block(steps)
 
     def _projected(self, block: Timed, single: float) -> float:
         """Seconds per step over an epoch, which pays once for what a call costs beside its steps."""

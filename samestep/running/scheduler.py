@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Protocol
@@ -12,7 +13,7 @@ from filelock import Timeout
 from samestep import cache
 from samestep.errors import Failed, NoTiming, Unsupported
 from samestep.results.privacy import scrub
-from samestep.results.records import Result
+from samestep.results.records import Result, merged
 from samestep.running.case import Case
 from samestep.running.cores import usable_cores
 from samestep.running.diagnosis import OutOfMemory
@@ -41,6 +42,8 @@ class Scheduler:
         self.journal = Journal(plan)
         self.results: dict[str, Result] = {}
         """By the case's name. It fills as the run goes, so it holds whatever finished before Ctrl-C."""
+        self.lengths: dict[str, float] = {}
+        """The seconds that each case's last measurement took."""
         self._sites: dict[str, Site] = {}
 
     def run(self) -> None:
@@ -61,7 +64,10 @@ class Scheduler:
             self.observer.begin(case)
             if earlier is None or earlier.status == "ok":
                 with self._cores():
-                    self._record(_merged(earlier, self._attempt(case, earlier.recipe if earlier else self.plan.recipe)))
+                    began = time.monotonic()
+                    latest = self._attempt(case, earlier.recipe if earlier else self.plan.recipe)
+                    self.lengths[case.name] = time.monotonic() - began
+                self._record(merged(earlier, latest) if earlier and latest.status == "ok" else latest)
             self.observer.end(self.results[case.name])
 
     def ordered_results(self) -> list[Result]:
@@ -134,9 +140,3 @@ def _shuffled(cases: list[Case]) -> list[Case]:
 
 def _refused(case: Case, error: NoTiming) -> Result:
     return msgspec.structs.replace(case.blank_result(), status=error.status, reason=str(error))
-
-
-def _merged(earlier: Result | None, latest: Result) -> Result:
-    if earlier is None or latest.status != "ok":
-        return latest
-    return msgspec.structs.replace(earlier, samples=earlier.samples + latest.samples)

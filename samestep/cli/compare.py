@@ -1,0 +1,30 @@
+"""`samestep compare`."""
+
+from typing import Any
+
+from samestep.errors import BadInput
+from samestep.results.allowances import Allowance, objections
+from samestep.results.baselines import Baseline
+from samestep.results.runs import find_run
+from samestep.terminal.comparisons import print_comparison, print_gate
+from samestep.terminal.console import make_console
+
+
+def main(given: dict[str, Any]) -> int:
+    if len(given["runs"]) < 2:
+        raise BadInput("compare takes a baseline and at least one more run, such as `samestep compare 1 2`")
+    allowances = [Allowance.parse(part) for text in given["benchmark_compare_fail"] or [] for part in text.split(",")]
+    first, *later = map(find_run, given["runs"])
+    baseline, console, status = Baseline.of(first), make_console(), 0
+    comparisons = [(run, baseline.changes(run.results, run.machine)) for run in later]
+    for run, changes in comparisons:
+        if not any(change.before and change.after for change in changes):
+            raise BadInput(f"runs {first.number} and {run.number} have no case in common; select the same ones in both")
+    for run, changes in comparisons:
+        warnings = baseline.warnings(run.results, run.machine, run.header.mode)
+        warnings += [] if run.header.complete else [f"Run {run.number} was cut short."]
+        print_comparison(console, f"Run {run.number} of {run.datetime[:10]} compared", baseline, changes, warnings)
+        print_gate(console, changes, allowances)
+        if objections(changes, allowances) or (allowances and not run.header.complete):
+            status = 1
+    return status

@@ -1,0 +1,70 @@
+"""Spends extra processes, within a budget, on the cases where they could change what a run says."""
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+
+from samestep.results.allowances import Check
+from samestep.results.comparison import Change
+from samestep.results.drift import crowding, too_crowded
+from samestep.results.grid import grids
+from samestep.results.intervals import tied, training_time
+from samestep.results.records import Result
+from samestep.running.scheduler import Scheduler
+
+SECONDS = 40
+MOST_PROCESSES = 3
+MOST_PROCESSES_AT_A_GATE = 6
+PATIENCE = 4  # after so many crowded processes in a row, the neighbour has come to stay
+
+
+class Settler:
+    def __init__(self, scheduler: Scheduler) -> None:
+        self.scheduler = scheduler
+        self.crowded_in_a_row = 0
+
+    def settle(self, doubtful: Callable[[], Iterable[Result]], most: int, seconds: float) -> None:
+        """Measure in passes over what is still `doubtful`, which gives the most pressing first."""
+        scheduler, end = self.scheduler, time.monotonic() + seconds
+        if scheduler.plan.mode != "sample":  # a whole training is too long to repeat unasked
+            return
+        cases = {case.name: case for case in scheduler.plan.cases}
+        while self.crowded_in_a_row < PATIENCE:
+            left = end - time.monotonic()
+            fitting = [each for each in doubtful() if scheduler.lengths.get(each.name, 0) < left]
+            result = min(fitting, key=lambda each: len(each.samples), default=None)
+            if result is None or len(result.samples) >= most:
+                return
+            scheduler.measure([cases[result.name]])
+            latest = crowding(scheduler.results[result.name])[-1:]
+            self.crowded_in_a_row = self.crowded_in_a_row + 1 if too_crowded(latest) else 0
+
+
+def disturbed(results: Sequence[Result]) -> list[Result]:
+    """Cases that never had their cores to themselves. They would make a poor baseline, too."""
+    return [result for result in results if too_crowded(crowding(result))]
+
+
+def close_winners(results: Sequence[Result]) -> list[Result]:
+    """The fastest of each column, with the other frameworks' cases that tie with it."""
+    close = []
+    for ranking in (grid.ranking(place) for grid in grids(results) for place in grid.places):
+        rivals = [each for each in ranking if each.label != ranking[0].label]
+        if ties := [each for each in rivals if tied(training_time(each), training_time(ranking[0]))]:
+            close += [ranking[0], *ties]
+    return close
+
+
+def open_verdicts(changes: Sequence[Change]) -> list[Result]:
+    """Changes that rest on one process, then inconclusive cases that more processes could settle."""
+    lone = [each.case for each in changes if each.verdict in ("faster", "slower") and len(each.case.samples) == 1]
+    return lone + [
+        each.case
+        for each in changes
+        if each.verdict == "inconclusive" and (ratio := each.ratio()) and ratio.could_settle
+    ]
+
+
+def suspects(checks: Sequence[Check]) -> list[Result]:
+    """Cases near a limit or over it on the word of one process, the slowest first."""
+    slowest = sorted(checks, key=lambda each: each.ratio.value, reverse=True)
+    return [each.change.case for each in slowest if each.close or (each.over and len(each.change.case.samples) == 1)]
