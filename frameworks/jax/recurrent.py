@@ -118,13 +118,14 @@ def _unrolled(projected: Array, recurrent: Array) -> Array:
 
 
 def _unrolled_forward(projected: Array, recurrent: Array) -> tuple[Array, Arrays]:
-    def step(state: Array, gates: Array) -> tuple[Array, Arrays]:
-        product = state[0].astype(gates.dtype) @ recurrent
-        # Stacked behind a barrier, the cell's results come from one kernel.
-        after = lax.optimization_barrier(jnp.stack(lstm_cell(gates + product, state[1])))
-        return after, (after[0].astype(gates.dtype), product, state[1])
+    def step(carry: Arrays, gates: Array) -> tuple[Arrays, Arrays]:
+        previous, before = carry
+        product = previous @ recurrent
+        h, c = lax.optimization_barrier(lstm_cell(gates + product, before))  # or later tokens compute it again
+        return (h, c), (h, product, before)
 
-    _, saved = lax.scan(step, jnp.zeros((2, projected.shape[1], len(recurrent))), projected, unroll=UNROLLED)
+    zeros = jnp.zeros((projected.shape[1], len(recurrent)))
+    _, saved = lax.scan(step, (zeros.astype(projected.dtype), zeros), projected, unroll=UNROLLED)
     return saved[0], (projected, recurrent, *saved)
 
 
@@ -136,15 +137,15 @@ def _unrolled_backward(kept: Arrays, doutputs: Array) -> Arrays:
     def step(carry: Arrays, token: Arrays) -> tuple[Arrays, Array]:
         (dhs, dc), (doutput, gates, product, before) = carry, token
         dgates, dc = jax.vjp(lstm_cell, gates + product, before)[1]((sum(jnp.unstack(dhs), doutput), dc))
-        stacked = lax.optimization_barrier(jnp.stack([*jnp.split(dgates, 4, axis=1), dc]))
-        dgates = stacked[:4].astype(gates.dtype)
-        return (dgates @ by_gate, stacked[4]), dgates  # four short sums need no kernel to join them
+        dgates, dc = lax.optimization_barrier((jnp.stack(jnp.split(dgates, 4, axis=1)), dc))
+        return (dgates @ by_gate, dc), dgates  # four short products, which the next token's kernel adds up
 
     zeros = jnp.zeros_like(outputs, shape=(4, *outputs.shape[1:])), jnp.zeros_like(befores[0])
     tokens = doutputs, projected, products, befores
     _, dgates = lax.scan(step, zeros, tokens, reverse=True, unroll=UNROLLED)
-    dgates = dgates.swapaxes(1, 2).reshape(projected.shape)
-    return dgates, jnp.einsum("tbu,tbg->ug", outputs[:-1], dgates[1:])
+    dgates = lax.optimization_barrier(dgates.swapaxes(1, 2).reshape(projected.shape))
+    previous = jnp.concatenate([jnp.zeros_like(outputs[:1]), outputs[:-1]])
+    return dgates, jnp.einsum("tbu,tbg->ug", previous, dgates)
 
 
 _unrolled.defvjp(_unrolled_forward, _unrolled_backward)
