@@ -128,6 +128,8 @@ def _load(part: layers.Layer, layer: Layer, tensors: dict[str, Array]) -> None:
         part.build(shape, shape)
         pairs = zip(np.split(arrays[0], 3, axis=1), np.split(arrays[1], 3), strict=True)
         arrays = [array for pair in pairs for array in pair] + arrays[2:]
+    elif layer.kind == "conv2d":  # which gets its input already padded
+        part.build((None, None, None, layer.input[-1]))
     else:
         part.build(shape)
     for variable, array in zip(part.weights, arrays, strict=True):

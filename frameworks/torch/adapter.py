@@ -5,8 +5,8 @@ from pathlib import Path
 
 import torch
 
-from samestep.contract import Array, Job, Predictor, Trainer, Weights
-from samestep.errors import Unavailable
+from samestep.contract import Array, Job, Predictor, Trainer, Weights, walk
+from samestep.errors import Unavailable, Unsupported
 
 from .layers import chain, channels_first
 from .replaying import Replaying
@@ -40,6 +40,8 @@ def _prepare_gpu(job: Job) -> dict[str, str]:
 
 
 def trainer(job: Job, weights: Weights, inputs: Array, labels: Array) -> Trainer:
+    if (job.device, job.precision) == ("gpu", "bf16") and any(layer.kind == "lstm" for layer in walk(job.layers)):
+        raise Unsupported("PyTorch's autocast runs cuDNN's LSTM in fp16 when bf16 is asked for")
     kind = Stock if job.style == "stock" else Tuned if job.recipe == "eager" else Replaying
     return kind(job, weights, inputs, labels)
 

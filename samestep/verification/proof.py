@@ -43,8 +43,8 @@ def prove(worker: Worker, problem: Problem) -> Proof:
 
 def _attempt(worker: Worker, problem: Problem, attempt: int) -> Proof:
     truth: Reference = reference(on_nodes(problem, worker.job.nodes), attempt - 1)
-    allowed = tolerance(worker.job)
     build_seconds = worker.build(problem, truth.weights_file, truth.head)
+    allowed = tolerance(worker.job)  # of the job that it has just taken
     blocks: list[Timed] = []
     worst, loss_error = (0.0, ""), 0.0
     for stage in truth.stages:

@@ -1,5 +1,6 @@
 """Compares each tensor's update with the reference's. docs/method.md gives the formula and its reasons."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -51,6 +52,7 @@ def update_errors(job: Job, expected: Expected, actual: Weights) -> dict[str, fl
         name: math.hypot(*(size for role, size in sizes.items() if role not in STATISTICS))
         for name, sizes in updates.items()
     }
+    learnt = _unless_undone(job, learnt)
     noises = _gradient_noises(job, expected.gradients)
     momenta = {layer.name: layer.momentum for layer in walk(job.layers)}
     errors = {}
@@ -98,7 +100,16 @@ def _gradient_noises(job: Job, gradients: Sequence[Weights]) -> dict[str, float]
         learnt = [tensor for role, tensor in roles.items() if role not in STATISTICS]
         typical[name] = math.hypot(*map(_norm, learnt)) / math.sqrt(max(1, sum(map(np.count_nonzero, learnt))))
     floor = LAYER_FLOOR * max(typical.values(), default=0)
-    return {name: tolerance(job).update / 10 * max(size, floor) for name, size in typical.items()}
+    return {name: tolerance(job).update / 10 * max(size, floor) for name, size in _unless_undone(job, typical).items()}
+
+
+def _unless_undone(job: Job, sizes: dict[str, float]) -> dict[str, float]:
+    """A batch norm that the next one undoes has only rounding noise of that one's size for a gradient."""
+    sizes, learners = dict(sizes), [layer for layer in walk(job.layers) if layer.name in sizes]
+    for later, earlier in itertools.pairwise(reversed(learners)):
+        if later.kind == earlier.kind == "batch_norm":
+            sizes[earlier.name] = max(sizes[earlier.name], sizes[later.name])
+    return sizes
 
 
 def _adam_doubt(gradients: list[Array], noise: float, exact_zeros: bool) -> Array:
