@@ -9,7 +9,7 @@ import numpy as np
 from samestep.contract import Array
 from samestep.errors import Failed
 from samestep.running.workers import Problem, Worker, reference_worker
-from samestep.verification.tolerance import OUTPUT_TOLERANCE
+from samestep.verification.tolerance import tolerance
 
 EXAMPLES = 4
 
@@ -25,7 +25,7 @@ def output_error(worker: Worker, problem: Problem, weights: Path, outputs: Array
     """Verify the first of the `outputs` that the worker predicted for the problem's examples, or raise Failed."""
     expected = _expected(problem, weights, weights.stat().st_mtime_ns)
     actual = outputs[: len(expected)]
-    name, allowed = worker.job.layers[-1].name, OUTPUT_TOLERANCE[worker.job.precision]
+    name, allowed = worker.job.layers[-1].name, tolerance(worker.job).output
     if actual.shape != expected.shape:
         raise Failed(f"in inference {name} gives shape {actual.shape[1:]}, not {expected.shape[1:]}")
     error = float(np.sqrt(np.square(actual - expected).sum() / np.square(expected).sum()))

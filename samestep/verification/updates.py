@@ -11,8 +11,7 @@ from samestep.contract import ADAM_EPSILON, STATISTICS, Array, Job, Layer, Weigh
 from samestep.errors import Failed
 from samestep.verification.tolerance import tolerance
 
-LAYER_FLOOR = 1e-2
-MODEL_FLOOR = 1e-4
+MODEL_FLOOR = 1e-2  # a layer's size counts as at least this share of the largest layer's
 NOTHING = 1e-8  # of the layer's update: only float64's own rounding
 
 
@@ -57,7 +56,7 @@ def update_errors(job: Job, expected: Expected, actual: Weights) -> dict[str, fl
     momenta = {layer.name: layer.momentum for layer in walk(job.layers)}
     errors = {}
     for name, roles in layers.items():
-        floor = max(LAYER_FLOOR * learnt[name], MODEL_FLOOR * max(learnt.values()), 1e-30)
+        floor = tolerance(job).layer_floor * max(learnt[name], MODEL_FLOOR * max(learnt.values()), 1e-30)
         for role, tensor in roles.items():
             size = np.maximum(np.abs(tensor.initial), np.abs(tensor.final).astype(np.float32))
             excess = np.abs(tensor.actual - tensor.final) - tensor.roundings * np.spacing(size)
@@ -99,7 +98,7 @@ def _gradient_noises(job: Job, gradients: Sequence[Weights]) -> dict[str, float]
     for name, roles in (gradients[0] if gradients else {}).items():
         learnt = [tensor for role, tensor in roles.items() if role not in STATISTICS]
         typical[name] = math.hypot(*map(_norm, learnt)) / math.sqrt(max(1, sum(map(np.count_nonzero, learnt))))
-    floor = LAYER_FLOOR * max(typical.values(), default=0)
+    floor = MODEL_FLOOR * max(typical.values(), default=0)
     return {name: tolerance(job).update / 10 * max(size, floor) for name, size in _unless_undone(job, typical).items()}
 
 
