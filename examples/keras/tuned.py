@@ -30,6 +30,10 @@ def trainer(job: Job, weights: Weights, inputs: Array, labels: Array) -> Fit:
     batches = len(labels) // job.batch_size
     together = min(steps_per_execution(job), batches)
     model = compiled(job, weights, jit_compile=job.recipe in ("jax", "tensorflow-xla"), steps_per_execution=together)
+    for layer in model.layers:
+        if isinstance(layer, keras.layers.LSTM):
+            # TensorFlow's graph loop is slow. Under XLA unrolling doesn't pay, and on a GPU it rules out cuDNN.
+            layer.unroll = job.recipe == "tensorflow" and job.device == "cpu"
     feed = cached_dataset if BACKEND == "tensorflow" else placed_batches
     fit = Fit(job, model, feed(inputs.reshape(batches, -1, *inputs.shape[1:]), labels.reshape(batches, -1)))
     if BACKEND == "jax" and together > 1:
