@@ -13,20 +13,25 @@ from samestep.contract import Job, Weights, walk
 
 from .embeddings import sparse_step
 from .fused import fuse
+from .layers import Network
 from .training import State, Training, step
 
 AXIS = "cores"
-WHOLE, SHARED_OUT = PartitionSpec(), PartitionSpec(None, AXIS)
+WHOLE = PartitionSpec()
 GRAPH_LAYERS = 32  # how many layers one CUDA graph holds, over all its steps
 
 Carry = tuple[State, Array, Array]
 """The state, the number of the next batch, and the sum of the losses."""
 
 
-def _mesh(job: Job) -> Mesh:
+def own_mesh(job: Job) -> Mesh:
     """One GPU, or as many of the CPU's devices as can take equal shares of a batch."""
-    devices = jax.devices()[: 1 if job.device == "gpu" else job.threads]
+    devices = jax.local_devices()[: 1 if job.device == "gpu" else job.threads]
     return Mesh(devices[: max(n for n in range(1, len(devices) + 1) if job.batch_size % n == 0)], AXIS)
+
+
+def shared_out(mesh: Mesh) -> PartitionSpec:
+    return PartitionSpec(None, mesh.axis_names)
 
 
 def _program_steps(job: Job) -> int | None:
@@ -44,20 +49,25 @@ class Tuned(Training):
 
     def __init__(self, job: Job, weights: Weights, inputs: contract.Array, labels: contract.Array) -> None:
         super().__init__(job, weights)
-        self.mesh = _mesh(job)
-        self.state = jax.device_put(self.state, NamedSharding(self.mesh, WHOLE))
         # A batch is one flat row, or XLA moves a change of its layout up to the whole data set.
         self.shapes = [(-1, *each.shape[1:]) for each in (inputs, labels)]
         rows = [each.reshape(len(labels) // job.batch_size, -1) for each in (inputs, labels)]
-        self.data = jax.block_until_ready(jax.device_put(rows, NamedSharding(self.mesh, SHARED_OUT)))
+        network = self._place(rows)
+        jax.block_until_ready(self.data)
 
-        network = fuse(job, (AXIS,) if self.mesh.size > 1 else ())
         self.step = partial(sparse_step if job.layers[0].kind == "embedding" else step, network)
         self.length = _program_steps(network.job)
         if self.length:
             self.programs = {n: self._compile(partial(self._written_out, n)) for n in {self.length, 1}}
         else:
             self.loop = self._compile(self._loop, np.int32(0))
+
+    def _place(self, rows: list[contract.Array]) -> Network:
+        """Make the mesh, put the state and the data on it, and return the network for it."""
+        self.mesh = own_mesh(self.job)
+        self.state = jax.device_put(self.state, NamedSharding(self.mesh, WHOLE))
+        self.data = jax.device_put(rows, NamedSharding(self.mesh, shared_out(self.mesh)))
+        return fuse(self.job, (AXIS,) if self.mesh.size > 1 else ())
 
     def train(self, start: int, steps: int) -> float:
         carry = self.state, np.int32(start), np.float32(0)
@@ -90,7 +100,7 @@ class Tuned(Training):
         return carry
 
     def _compile(self, program: Callable[..., Carry], *counts: np.int32) -> Callable[..., Carry]:
-        specs = (WHOLE, SHARED_OUT, *[WHOLE] * len(counts))
+        specs = (WHOLE, shared_out(self.mesh), *[WHOLE] * len(counts))
         sharded = jax.shard_map(program, mesh=self.mesh, in_specs=specs, out_specs=WHOLE, check_vma=False)
         carry = self.state, np.int32(0), np.float32(0)
         return jax.jit(sharded, donate_argnums=0).lower(carry, self.data, *counts).compile()

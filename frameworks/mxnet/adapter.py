@@ -37,15 +37,15 @@ def _prepare_gpu(job: Job) -> dict[str, str]:
 
 def trainer(job: Job, weights: Weights, inputs: Array, labels: Array) -> Trainer:
     style = Stock if job.style == "stock" else Tuned
-    return style(job, weights, _convert_in_place(job, inputs), labels.astype("float32"))
+    return style(job, weights, *converted(job, inputs, labels))
 
 
-def _convert_in_place(job: Job, inputs: Array) -> Array:
-    """Batch by batch, because a second copy of all the images can take gigabytes."""
+def converted(job: Job, inputs: Array, labels: Array) -> tuple[Array, Array]:
+    """In place, batch by batch, because a second copy of all the images can take gigabytes."""
     batches = inputs.reshape(-1, job.batch_size, *inputs.shape[1:])
     for batch in batches:
         batch.reshape(-1)[:] = channels_first(batch).reshape(-1)
-    return inputs.reshape(-1, *channels_first(batches[0]).shape[1:])
+    return inputs.reshape(-1, *channels_first(batches[0]).shape[1:]), labels.astype("float32")
 
 
 def predictor(job: Job, weights: Weights) -> Predictor:

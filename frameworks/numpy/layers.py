@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from samestep.contract import PADDING, Array, Job, Layer, Weights, walk
+from samestep.contract import PADDING, STATISTICS, Array, Job, Layer, Weights, walk
 
 from .images import AvgPool, Conv2d, GlobalAvgPool, MaxPool, NarrowConv2d, PooledConv2d
 from .operation import Operation, Pass
@@ -127,6 +127,28 @@ class Norm(Operation):
         return rows @ share.T if self.axis else share @ rows
 
 
+class NormByShares(Operation):
+    """The reference's batch norm on several nodes: each takes its share alone, and their statistics are averaged."""
+
+    def __init__(self, layer: Layer, weights: dict[str, Array], nodes: int) -> None:
+        super().__init__(layer, weights)
+        self.norms = [Norm(layer, weights | {role: weights[role].copy() for role in STATISTICS}) for _ in range(nodes)]
+
+    def forward(self, x: Array, state: Pass) -> Array:
+        shares = zip(self.norms, np.split(x, len(self.norms)), strict=True)
+        y = np.concatenate([norm.forward(share, state) for norm, share in shares])
+        self.weights |= {role: np.mean([norm.weights[role] for norm in self.norms], axis=0) for role in STATISTICS}
+        return y
+
+    def backward(self, dy: Array) -> Array:
+        shares = zip(self.norms, np.split(dy, len(self.norms)), strict=True)
+        dx = np.concatenate([norm.backward(share) for norm, share in shares])
+        self.gradients = {
+            role: np.sum([norm.gradients[role] for norm in self.norms], axis=0) for role in ("scale", "shift")
+        }
+        return dx
+
+
 class Chain:
     def __init__(self, layers: tuple[Layer, ...], operations: dict[str, Operation]) -> None:
         self.operations = [operations[layer.name] for layer in layers]
@@ -193,6 +215,8 @@ class Network:
             tensors = {role: tensor.astype(self.dtype) for role, tensor in weights.get(layer.name, {}).items()}
             kind = NarrowConv2d if NarrowConv2d.suits(layer, job.batch_size) else KINDS[layer.kind]
             operation = self.operations[layer.name] = kind(layer, tensors)
+            if layer.kind == "batch_norm" and job.nodes > 1:
+                self.operations[layer.name] = NormByShares(layer, tensors, job.nodes)
             if isinstance(operation, Residual):
                 operation.main = Chain(layer.layers, self.operations)
                 operation.shortcut = Chain(layer.shortcut, self.operations)

@@ -39,7 +39,7 @@ class Tuned:
         for batch in range(start, start + steps):
             rows = self.job.rows(batch)
             loss, gradient = cross_entropy(self.network.forward(self.inputs[rows], True), self.labels[rows])
-            self.network.chain.backward(gradient)
+            self.backward(gradient)
             self.steps += 1
             for learner in self.learners:
                 touched = learner.rows if isinstance(learner, Embedding) else slice(None)
@@ -47,6 +47,9 @@ class Tuned:
                     self._update((learner.layer.name, role), learner.weights[role], touched, gradient)
             total += loss
         return total / steps
+
+    def backward(self, dy: Array) -> None:
+        self.network.chain.backward(dy)
 
     def _update(self, key: tuple[str, str], weight: Array, touched: Array | slice, gradient: Array) -> None:
         optimizer = self.job.optimizer

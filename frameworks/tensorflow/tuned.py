@@ -8,7 +8,7 @@ from samestep.contract import Array, Job, Weights
 from .step import Step
 
 
-def _resident(job: Job, examples: Array) -> tf.Tensor:
+def resident(job: Job, examples: Array) -> tf.Tensor:
     if job.device == "gpu" and examples.dtype == np.int32:
         examples = examples.astype(np.int64)  # TensorFlow keeps int32 tensors on the host
     with tf.device(f"{job.device}:0"):
@@ -20,7 +20,7 @@ class Tuned:
     def __init__(self, job: Job, weights: Weights, inputs: Array, labels: Array) -> None:
         self.step = Step(job, weights)
         self.weights, self.device = self.step.network.weights, self.step.network.device
-        self.batches = _resident(job, inputs), _resident(job, labels)
+        self.batches = resident(job, inputs), resident(job, labels)
         self.loop = tf.function(self._loop, jit_compile=job.recipe in ("xla", "xla-gpu"), autograph=False)
 
     def _loop(self, inputs: tf.Tensor, labels: tf.Tensor, start: tf.Tensor, stop: tf.Tensor) -> tf.Tensor:

@@ -206,14 +206,14 @@ class Agent:
     def _beat(self) -> None:
         while True:
             now = time.monotonic()
-            cut = [number for number, when in list(self.reached.items()) if now - when > self.patience]
+            gaps = [(number, now - when) for number, when in list(self.reached.items())]
             state, ticks = "", 0
             if self.worker:
                 with contextlib.suppress(OSError):
                     fields = Path(f"/proc/{self.worker.pid}/stat").read_text().rpartition(")")[2].split()
                     state, ticks = fields[0], int(fields[11]) + int(fields[12])
             busy = ticks / os.sysconf("SC_CLK_TCK")
-            self._send({"beat": {"cut": cut, "stopped": state in ("T", "t"), "busy": busy, "sent": self._sent()}})
+            self._send({"beat": {"gaps": gaps, "stopped": state in ("T", "t"), "busy": busy, "sent": self._sent()}})
             time.sleep(self.interval)
 
     def _sent(self) -> int:

@@ -35,6 +35,10 @@ class Group:
         peers = {node: (node.number, node.host.address, node.host.probe_port) for node in self.nodes}
         self.ask("watch", {node: {"peers": [peers[other] for other in peers if other != node]} for node in peers})
 
+    def settle(self) -> None:
+        """Wait until the nodes have every file that was queued for them."""
+        self.ask_all("exists", path="/")
+
     def ask_all(self, request: str, **arguments: object) -> list[Any]:
         return self.ask(request, dict.fromkeys(self.nodes, arguments))
 

@@ -10,7 +10,7 @@ from samestep.errors import Failed, NoTiming, Unavailable, Unsupported
 from samestep.running.diagnosis import explain
 
 IDLE = 0.05  # of a core
-QUIET = 0.01  # of the usual bytes a second
+QUIET = 0.1  # of the usual bytes a second; the signs of life go on crossing the link
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,9 @@ def check(nodes: Sequence[Node], patience: float) -> None:
             raise Failed(f"{node} is frozen: its worker has been stopped for {patience:g} s")
     # A silent node takes no connections either, and is named above a moment later.
     if all(node.beats and time.monotonic() - node.heard < patience / 2 for node in nodes):
-        cuts = {frozenset((node.number, other)) for node in nodes for other in node.beats[-1].cut}
-        if cuts:
+        gaps = [({node.number, other}, gap) for node in nodes for other, gap in node.beats[-1].gaps]
+        if any(gap > patience for _, gap in gaps):
+            cuts = [pair for pair, gap in gaps if gap > patience / 2]  # the nodes don't all notice at once
             worst = max(reversed(nodes), key=lambda node: sum(node.number in cut for cut in cuts))
             others = names(node for node in nodes if {node.number, worst.number} in cuts)
             raise Failed(f"{worst} has been cut off from {others} for {patience:g} s; check the link and any firewall")

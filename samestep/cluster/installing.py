@@ -31,10 +31,12 @@ class Installation:
 
     def build(self) -> None:
         environment, uv = self.environment, [self._uv(), "--quiet", "--color", "never"]
-        requirements = f"{self.node.host.scratch}/requirements.txt"
-        self.node.write(requirements, [environment.requirements.encode()])
+        constraints = "" if environment.pins.is_other_version else environment.pins.transitive
+        self.node.write(f"{self.node.host.scratch}/requirements.txt", [environment.requirements.encode()])
+        self.node.write(f"{self.node.host.scratch}/constraints.txt", [constraints.encode()])
         base = "--python-preference", "system", "--python", environment.python_request
-        install = [*uv, "pip", "install", "--compile-bytecode", "--python", self.python, "-r", requirements]
+        listed = "-r", "requirements.txt", "-c", "constraints.txt"
+        install = [*uv, "pip", "install", "--compile-bytecode", "--python", self.python, *listed]
         said = self._ask("run", command=[*uv, "venv", "--no-project", "--allow-existing", *base, self.folder])
         # The options choose a vendor's own index, which a host behind a mirror may lack.
         if said is None and (not environment.options or self._ask("run", command=[*install, *environment.options])):
@@ -42,7 +44,7 @@ class Installation:
         if said is not None:
             raise Failed(f"{environment.framework.label} didn't install on {self.node}: {complaint(said)}")
         self.node.write(f"{self.folder}/.complete", [])
-        self._ask("exists", path=self.folder)
+        self.group.settle()
 
     def _uv(self) -> str:
         """The host's own, or else a copy of this machine's."""

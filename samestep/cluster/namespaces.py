@@ -54,7 +54,9 @@ class Network:
         """The prefix of a command that runs beside the bridge, where node N hangs on the interface `cableN`."""
         user = ["--user", "--preserve-credentials"] if os.geteuid() else []
         processes = f"--pid=/proc/{self.holder}/ns/pid_for_children"
-        return [_program("nsenter"), f"--target={self.holder}", *user, "--mount", "--net", processes]
+        # A shell forks instead of nsenter, which stops when its child does and would then hold up the namespace's end.
+        fork = "--no-fork", "sh", "-c", '"$@"; exit', "sh"
+        return [_program("nsenter"), f"--target={self.holder}", *user, "--mount", "--net", processes, *fork]
 
     def node(self, number: int) -> list[str]:
         """The prefix of a command that runs on that node."""

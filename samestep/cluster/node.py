@@ -49,7 +49,7 @@ class Host(msgspec.Struct, frozen=True):
 @dataclass(frozen=True)
 class Beat:
     time: float
-    cut: list[int]  # the nodes that it has not reached within the patience
+    gaps: list[tuple[int, float]]  # each other node's number, and the seconds since it was last reached
     stopped: bool  # its worker, by a signal or a debugger
     busy: float  # its worker's CPU seconds so far
     sent: int  # bytes so far
@@ -90,7 +90,7 @@ class Node:
 
     def write(self, path: Path | str, chunks: Iterable[bytes]) -> None:
         """Queue a file. It is there before any later request is answered."""
-        self._outbox.put(({"write": str(path)}, chunk) for chunk in chain(chunks, [b""]))
+        self._outbox.put(({"write": str(path)}, chunk) for chunk in chain(filter(None, chunks), [b""]))
 
     def hang_up(self) -> None:
         self._outbox.put(None)

@@ -68,7 +68,7 @@ class Team:
             installed.append({f"Python {python}", f"{self.framework.name}=={own['version']}", *packages})
         for node, own_set in zip(self.nodes, installed, strict=True):
             if own_set != installed[0]:
-                here, there = (", ".join(sorted(a - b)[:3]) or "nothing more" for a, b in _both(own_set, installed[0]))
+                here, there = _some(own_set - installed[0]), _some(installed[0] - own_set)
                 raise Failed(f"the versions differ: {node} has {here} where node 1 has {there}; install the same")
 
     def _packages(self) -> list[str]:
@@ -146,7 +146,7 @@ class Team:
         return self._results(name, [{}] * len(self.nodes))
 
     def _results(self, name: str, arguments: Sequence[Mapping[str, object]]) -> list[Any]:
-        self.group.ask_all("exists", path="/")  # however long the files take, that is not the workers' time
+        self.group.settle()  # however long the files take, that is not the workers' time
         return [reply["result"] for reply in self._replies(name, arguments)]
 
     def _replies(self, name: str, arguments: Sequence[Mapping[str, object]], pace: Pace | None = None) -> list[Any]:
@@ -155,8 +155,8 @@ class Team:
         return self.group.ask("call", requests, self.deadline, pace)
 
 
-def _both(one: set[str], other: set[str]) -> list[tuple[set[str], set[str]]]:
-    return [(one, other), (other, one)]
+def _some(packages: set[str]) -> str:
+    return ", ".join(sorted(packages)[:3]) or "nothing more"
 
 
 def _in_scratch(node: Node, name: str) -> str:
