@@ -16,11 +16,13 @@ def main(given: dict[str, Any]) -> int:
     allowances = [Allowance.parse(part) for text in given["benchmark_compare_fail"] or [] for part in text.split(",")]
     first, *later = map(find_run, given["runs"])
     baseline, console, status = Baseline.of(first), make_console(), 0
-    comparisons = [(run, baseline.changes(run.results, run.machine)) for run in later]
-    for run, changes in comparisons:
-        if not any(change.before and change.after for change in changes):
-            raise BadInput(f"runs {first.number} and {run.number} have no case in common; select the same ones in both")
-    for run, changes in comparisons:
+    for run in later:
+        if not baseline.overlaps(run.results):
+            raise BadInput(
+                f"run {first.number} timed none of the cases of run {run.number}; choose runs that share some"
+            )
+    for run in later:
+        changes = baseline.changes(run.results, run.machine)
         warnings = baseline.warnings(run.results, run.machine, run.header.mode)
         warnings += [] if run.header.complete else [f"Run {run.number} was cut short."]
         print_comparison(console, f"Run {run.number} of {run.datetime[:10]} compared", baseline, changes, warnings)

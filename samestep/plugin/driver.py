@@ -40,7 +40,7 @@ class Driver:
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         try:
             self.saving = Saving.take_over(session.config)
-            self.gate.load_named_baseline(self.saving.storage)
+            self.gate.load_named_baseline(self.saving.storage, self.plan)
         except BadInput as error:
             raise pytest.UsageError(str(error)) from None
         benchmarks = self.saving.session

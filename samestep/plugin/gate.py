@@ -49,10 +49,12 @@ class Gate:
         config.option.benchmark_compare, config.option.benchmark_compare_fail = [], None
         return gate
 
-    def load_named_baseline(self, storage: Path) -> None:
+    def load_named_baseline(self, storage: Path, plan: Plan) -> None:
         """Before the work, so that a wrong name costs no time."""
         if isinstance(self.wanted, str):
             self.baseline = Baseline.of(find_run(self.wanted, storage))
+            if not self.baseline.overlaps([case.blank_result() for case in plan.cases]):
+                raise BadInput(f"run {self.wanted} timed none of the selected cases; name another, or select its cases")
 
     def judge(self, settler: doubts.Settler, storage: Path) -> None:
         """The default baseline is chosen only now, because it depends on the GPU that each case got."""
@@ -66,7 +68,7 @@ class Gate:
         )
 
     def changes(self) -> list[Change]:
-        if not (self.baseline and self.baseline.runs and self.scheduler):
+        if not (self.baseline and self.scheduler):
             return []
         changes = self.baseline.changes(self.scheduler.ordered_results(), this_machine())
         return [
@@ -84,11 +86,12 @@ class Gate:
     def show(self, console: Console) -> None:
         if not (self.baseline and self.scheduler):
             return
-        if not self.baseline.runs:
+        if self.baseline.runs:
+            results, mode = self.scheduler.ordered_results(), self.scheduler.plan.mode
+            warnings = self.baseline.warnings(results, this_machine(), mode)
+            print_comparison(console, "Compared", self.baseline, self.changes(), warnings)
+        else:
             print_no_baseline(console, self.baseline)
-            return
-        warnings = self.baseline.warnings(self.scheduler.ordered_results(), this_machine(), self.scheduler.plan.mode)
-        print_comparison(console, "Compared", self.baseline, self.changes(), warnings)
         print_gate(console, self.changes(), self.allowances)
         if self.regressed:
             console.print("If that is intended, run those cases without the --benchmark-compare options to accept it.")

@@ -1,6 +1,6 @@
 """What a run is compared with."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from pathlib import Path
@@ -24,6 +24,9 @@ class Baseline:
     @classmethod
     def of(cls, run: Run) -> "Baseline":
         return cls([run], run.results)
+
+    def overlaps(self, results: Sequence[Result]) -> bool:
+        return not {slot(result) for result in self.results if result.samples}.isdisjoint(map(slot, results))
 
     def changes(self, results: Sequence[Result], machine: Machine) -> list[Change]:
         return compare(self.results, results, all(run.machine.identity == machine.identity for run in self.runs))
@@ -51,47 +54,66 @@ def default_baseline(storage: Path, results: Sequence[Result], machine: Machine,
 
     So neither a run of a few cases takes the others' baseline away, nor do small steps add up unseen.
     """
-    now = {result.fullname: result for result in results}
-    slots = set(map(slot, results))
-    found: dict[str, list[tuple[Run, Result]]] = {}  # newest first
-    settled: set[str] = set()
-    others: dict[str, tuple[Run, Result]] = {}  # cases that this run lacks
-    passed_over: list[str] = []
-    newest = True
-    for run in _runs(storage, passed_over):
-        if not any(slot(result) in slots for result in run.results):
-            continue
-        if flaw := _misfit(run, machine, mode) or _flaw(run):
-            passed_over += [f"run {run.number} {flaw}"] if newest else []
-            continue
-        for result in run.results:
-            name, verdict = result.fullname, run.header.verdicts.get(result.fullname)
-            if name not in now:
-                if newest or slot(result) in slots:
-                    others.setdefault(name, (run, result))
-            elif name in settled or verdict in ("slower", "inconclusive", "vanished"):
-                continue
-            elif result.samples and _same_hardware(result, now[name]):
-                found.setdefault(name, []).append((run, result))
-                settled |= set() if verdict == "same" else {name}
-            elif not result.samples and not now[name].samples and name not in found:
-                settled.add(name)  # its loss was accepted
-        newest = False
-        if settled == now.keys():
-            break
-    pools = [entries[::-1][:POOLED_RUNS] for entries in found.values()] + [[each] for each in others.values()]
-    runs = {run.file: run for pool in pools for run, result in pool if result.samples}
-    pooled = [reduce(merged, (result for _, result in pool)) for pool in pools]
-    return Baseline(sorted(runs.values(), key=lambda run: int(run.number)), pooled, passed_over)
-
-
-def _runs(storage: Path, passed_over: list[str]) -> Iterator[Run]:
-    """Newest first."""
+    search, slots = _Search({result.fullname: result for result in results}), set(map(slot, results))
     for file in reversed(saved_files(storage)):
         try:
-            yield load_run(file)
+            run = load_run(file)
         except BadInput as error:  # other projects' benchmarks share the folder
-            passed_over.append(str(error).replace(str(file), file.name))
+            search.pass_over(str(error).replace(str(file), file.name))
+            continue
+        if slots.isdisjoint(map(slot, run.results)):
+            continue
+        if flaw := _misfit(run, machine, mode) or _flaw(run):
+            search.pass_over(f"run {run.number} {flaw}")
+            continue
+        search.read(run)
+        if search.settled == search.cases.keys():
+            break
+    return search.baseline()
+
+
+@dataclass
+class _Search:
+    """Through the sound runs, from the newest back. Cases go by their full names."""
+
+    cases: dict[str, Result]
+    found: dict[str, list[tuple[Run, Result]]] = field(default_factory=dict)
+    settled: set[str] = field(default_factory=set)
+    passed_over: list[str] = field(default_factory=list)
+    sound: list[Run] = field(default_factory=list)
+
+    def pass_over(self, why: str) -> None:
+        if not self.found and why not in self.passed_over:
+            self.passed_over.append(why)
+
+    def read(self, run: Run) -> None:
+        self.sound.append(run)
+        for result in run.results:
+            name, verdict = result.fullname, run.header.verdicts.get(result.fullname)
+            if name not in self.cases or name in self.settled or verdict in ("slower", "inconclusive", "vanished"):
+                continue
+            if not result.samples:
+                if not self.cases[name].samples and name not in self.found:
+                    self.settled.add(name)  # its loss was accepted
+            elif not _same_hardware(result, self.cases[name]):
+                self.pass_over(f"run {run.number} had {_hardware(result)}")
+            else:
+                self.found.setdefault(name, []).append((run, result))
+                if verdict != "same":
+                    self.settled.add(name)
+
+    def baseline(self) -> Baseline:
+        """With the cases that this run lacks: those of the newest run, and any that a case may have changed from."""
+        pools = {name: entries[::-1][:POOLED_RUNS] for name, entries in self.found.items()}
+        unmatched = {slot(case) for name, case in self.cases.items() if name not in pools and name not in self.settled}
+        for run in self.sound:
+            lacking = [result for result in run.results if result.samples and result.fullname not in self.cases]
+            kept = [result for result in lacking if run is self.sound[0] or slot(result) in unmatched]
+            pools |= {result.fullname: [(run, result)] for result in kept}
+            unmatched -= set(map(slot, kept))
+        runs = {run.file: run for pool in pools.values() for run, _ in pool}
+        pooled = [reduce(merged, (result for _, result in pool)) for pool in pools.values()]
+        return Baseline(sorted(runs.values(), key=lambda run: int(run.number)), pooled, self.passed_over)
 
 
 def _misfit(run: Run, machine: Machine, mode: str) -> str:
@@ -111,7 +133,7 @@ def _flaw(run: Run) -> str:
 def _hardware(result: Result) -> str:
     """What a case ran on, beyond the machine itself."""
     link = (f"emulated nodes with link {result.link}" if result.link else "real hosts") if result.nodes > 1 else ""
-    return " and ".join(filter(None, (result.gpu and result.gpu.card, link)))
+    return " and ".join(filter(None, (result.gpu.card if result.gpu else "", link)))
 
 
 def _same_hardware(before: Result, after: Result) -> bool:
