@@ -8,6 +8,7 @@ import argparse
 from dataclasses import replace
 
 from samestep import options
+from samestep.errors import NoTiming
 from samestep.running.plan import make_plan
 from samestep.running.sites import site_for
 from samestep.verification.reference import reference
@@ -33,8 +34,9 @@ for option in options.SELECT:
 parser.add_argument("--seeds", type=int, default=3)
 given = parser.parse_args()
 plan, seeds = make_plan(vars(given), "verify"), range(given.seeds)
-print("case | update errors | worst loss error | allowed | smallest fault caught")
-for case in plan.cases:
+
+
+def row(case):
     problem = case.workload.problem
     with site_for(case, plan, print).start(case.job(case.recipes()[0])) as worker:
         allowed = tolerance(worker.job).update
@@ -44,12 +46,12 @@ for case in plan.cases:
             (each for each in faults if all(errors(worker, problem, seed, each)[0] > allowed for seed in seeds)), None
         )
     shown = " ".join(f"{error:.1e}" for error in updates)
-    print(
-        case.name,
-        shown,
-        f"{max(losses):.1e}",
-        f"{allowed:.0e}",
-        f"{caught:.2%}" if caught else "none",
-        sep=" | ",
-        flush=True,
-    )
+    return shown, f"{max(losses):.1e}", f"{allowed:.0e}", f"{caught:.2%}" if caught else "none"
+
+
+print("case | update errors | worst loss error | allowed | smallest fault caught")
+for case in plan.cases:
+    try:
+        print(case.name, *row(case), sep=" | ", flush=True)
+    except NoTiming as error:
+        print(case.name, f"{error.status}: {error}", sep=" | ")

@@ -17,6 +17,7 @@ class GpuUse(msgspec.Struct, frozen=True, kw_only=True):
 
     card: str
     driver: str
+    shared: bool = False  # another program computed on the card
     peak_memory_bytes: int | None = None
     utilisation: float | None = None  # the share of the time in which a kernel ran
     joules_per_step: float | None = None

@@ -53,11 +53,12 @@ def find_card() -> Card:
 
 
 class Meter:
-    """Made before the worker starts. It reads the whole card, so other programs on it count too."""
+    """Made before the worker starts. NVML counts for the whole card, so beside another program there are no figures."""
 
     def __init__(self, device: str) -> None:
         self.card = find_card() if device == "gpu" else None
         self.before = self.peak = self._ask("MemoryInfo", "used")
+        self.shared = bool(self._ask("ComputeRunningProcesses"))
         self.seconds = self.joules = self.busy_seconds = 0.0
 
     @contextmanager
@@ -70,10 +71,13 @@ class Meter:
         self.busy_seconds += seconds * self._ask("UtilizationRates", "gpu") / 100
         self.joules += (self._ask("TotalEnergyConsumption") - energy) / 1000
         self.peak = max(self.peak, self._ask("MemoryInfo", "used"))  # the frameworks' pools never shrink
+        self.shared |= len(self._ask("ComputeRunningProcesses") or ()) > 1
 
     def use(self, step_seconds: float) -> GpuUse | None:
         if not self.card:
             return None
+        if self.shared:
+            return GpuUse(card=self.card.name, driver=self.card.driver, shared=True)
         counted = self.seconds >= 1  # the counters move about ten times a second
         return GpuUse(
             card=self.card.name,
@@ -83,7 +87,7 @@ class Meter:
             joules_per_step=self.joules / self.seconds * step_seconds if counted and self.joules else None,
         )
 
-    def _ask(self, figure: str, part: str = "") -> int:
+    def _ask(self, figure: str, part: str = "") -> Any:
         if not (card := self.card):
             return 0
         import pynvml as nvml

@@ -105,6 +105,8 @@ def _remarks(grid: Grid) -> list[str]:
     for result in grid.timed:
         if result.gpu:
             remarks.append(f"GPU: {result.gpu.card}, driver {result.gpu.driver}.")
+        if result.gpu and result.gpu.shared:
+            remarks.append("Another program used the GPU meanwhile, which can slow these cases.")
         if result.nodes > 1 and result.link:
             remarks.append(f"The nodes are emulated on this machine (link: {result.link}). Sent is per node and step.")
         if not result.pinned:
