@@ -72,7 +72,7 @@ RECIPE = Option("--recipe", "NAME", "use this recipe for tuned, where it fits, i
 RESUME = Option("--resume", None, "keep the finished cases of the same run that was cut short")
 RUN = (
     Option("--full", None, "measure every epoch instead of projecting from a sample"),
-    Option("--repeat", "N", "time each case in N processes, in shuffled passes (default: 1)"),
+    Option("--repeat", "N", "time each case in N processes, in shuffled passes (default: 1, more in doubt)"),
     EPOCHS,
     RECIPE,
     RESUME,

@@ -38,8 +38,9 @@ class Step:
             else:
                 losses = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
             loss = tf.reduce_sum(losses) / self.job.batch_size
+        variables = [each.value for each in self.network.trainable]
         # An unrolled LSTM over a single token never uses its recurrent kernel.
-        return loss, tape.gradient(loss, self.network.trainable, unconnected_gradients=tf.UnconnectedGradients.ZERO)
+        return loss, tape.gradient(loss, variables, unconnected_gradients=tf.UnconnectedGradients.ZERO)
 
     def _sharded_gradients(self, x: tf.Tensor, labels: tf.Tensor) -> tuple[tf.Tensor, list[tf.Tensor]]:
         """The shards don't depend on each other, so TensorFlow runs them side by side."""

@@ -20,7 +20,6 @@ from samestep.worker.files import Examples
 class _Prepared(msgspec.Struct):
     contents: Contents
     digest: str
-    stamps: list[tuple[int, int]]  # of the arrays, as they were written
 
 
 @dataclass(frozen=True)
@@ -52,26 +51,11 @@ def _prepare(name: str, source: Source, wanted: Wanted) -> Dataset:
     def build(folder: Path) -> None:
         contents = source.write(folder, wanted)
         digest = cache.digest([_hash(file) for file in part_files(folder, "train")])
-        prepared = _Prepared(contents, digest, _stamps(_arrays(folder)))
+        prepared = _Prepared(contents, digest)
         (folder / "dataset.json").write_bytes(msgspec.json.encode(prepared))
 
-    if not (prepared := _intact(cache.built(folder, build))):
-        cache.discard(folder)
-        if not (prepared := _intact(cache.built(folder, build))):
-            raise BadInput(f"its arrays in {folder} changed as they were written; check that disk")
+    prepared = msgspec.json.decode((cache.built(folder, build) / "dataset.json").read_bytes(), type=_Prepared)
     return Dataset(name, prepared.contents, prepared.digest, _part(folder, "train"), _part(folder, "test"))
-
-
-def _intact(folder: Path) -> _Prepared | None:
-    try:
-        prepared = msgspec.json.decode((folder / "dataset.json").read_bytes(), type=_Prepared)
-        return prepared if prepared.stamps == _stamps(_arrays(folder)) else None
-    except (FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError):
-        return None
-
-
-def _arrays(folder: Path) -> list[Path]:
-    return [*part_files(folder, "train"), *part_files(folder, "test")]
 
 
 def _stamps(files: Iterable[Path]) -> list[tuple[int, int]]:

@@ -48,7 +48,7 @@ def extract(worker: Worker, workload: Workload, mode: str, announce: Announce) -
     head = Problem(
         replace(whole.job, layers=workload.trained_layers, padded=False),
         _saved(worker, "train", features, whole.examples),
-        digest(whole.digest, hashlib.sha256(streamed.outputs.data).hexdigest()),
+        digest(whole.digest, hashlib.sha256(streamed.outputs.tobytes()).hexdigest()),
     )
     scale, dataset = whole.examples.count / streamed.examples if projected else 1, workload.dataset
     extraction = Extraction(
@@ -66,5 +66,5 @@ def extract(worker: Worker, workload: Workload, mode: str, announce: Announce) -
 
 def _saved(worker: Worker, part: str, features: Array, source: Examples) -> Examples:
     file = worker.scratch / f"{part}-features.npy"
-    np.save(file, features.astype(np.float32, copy=False))
+    np.save(file, np.ascontiguousarray(features, np.float32))
     return Examples(str(file), source.labels, source.count)

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from samestep import cache
-from samestep.contract import PADDING, Job, Optimizer, Weights, walk
+from samestep.contract import PADDING, Array, Job, Optimizer, Weights, walk
 from samestep.errors import Failed
 from samestep.running.workers import Problem, Worker, reference_framework, reference_worker
 from samestep.specs.cost import training_flops
@@ -84,7 +84,7 @@ def _first_blocks(batches: int) -> list[Block]:
     return [(0, 1), (min(1, batches - 2), STEPS - 1)] if batches > 1 else [(0, 1)] * STEPS
 
 
-def _compute(folder: Path, small: Problem, stages: list[list[Block]], copies: np.ndarray, seed: int) -> None:
+def _compute(folder: Path, small: Problem, stages: list[list[Block]], copies: Array, seed: int) -> None:
     weights = shared.verification_weights(small.job, seed)
     masks = shared.dropout_masks(small.job, small.job.batch_size, seed)
     save_weights(
@@ -128,7 +128,7 @@ def _gradients(worker: Worker, small: Problem, start: Path, batches: list[int]) 
 def _load(folder: Path, small: Problem, stages: list[list[Block]]) -> list[Stage]:
     initial = load_weights(folder / "initial.npz")
     gradients = [load_weights(file) for file in sorted(folder.glob("gradient-*.npz"))]
-    occurrences = np.zeros(0)
+    occurrences: Array = np.zeros(0)
     if (first := small.job.layers[0]).kind == "embedding":
         tokens = small.examples.read(0, small.examples.count)
         used = np.concatenate([tokens[small.job.rows(batch)].ravel() for batch in _batches(stages[0])])

@@ -68,13 +68,15 @@ class Examples:
     def read(self, start: int, stop: int) -> Array:
         """Inputs as adapters take them. Read, not mapped: mapped pages would count as the worker's memory."""
         stored = np.load(self.inputs, mmap_mode="r")
+        assert stored.flags.c_contiguous
         part = stored[start : min(stop, self.count)]
         offset = stored.offset + start * stored.strides[0]
         values = np.fromfile(self.inputs, stored.dtype, part.size, offset=offset).reshape(part.shape)
         if values.dtype != np.uint8:
             return values
         # Constants as long as a row of pixels: NumPy is several times slower on an innermost axis of 3.
-        mean, deviation = (np.resize(np.float32(each), part.shape[-2:]) for each in (self.mean, self.deviation))
+        constants = (np.array(each, np.float32) for each in (self.mean, self.deviation))
+        mean, deviation = (np.resize(each, part.shape[-2:]) for each in constants)
         scaled = values * (1 / (255 * deviation))
         scaled -= mean / deviation
         return scaled
