@@ -172,12 +172,13 @@ def test_another_adapter_with_the_same_pins_installs_nothing_again(image, troubl
 
 @pytest.mark.exhaustive
 def test_a_missing_versions_image_is_built_by_the_command_that_is_named(
-    image, with_engine, small_model, timed, tmp_path
+    image, with_engine, engine, small_model, timed, tmp_path
 ):
     options = "run", "--container", "--framework", "numpy==2.3.4", "--model", small_model(), "--threads", "1"
     said = " ".join(with_engine(*options, status=2).stdout.split())
     with_engine(*shlex.split(said.split("`")[1])[1:])
     with_engine(*options)
+    engine("rmi", "samestep-numpy:cpu-2.3.4")
     assert [each["version"] for each in timed(tmp_path)] == ["2.3.4"]
 
 
