@@ -23,7 +23,7 @@ from samestep.running.environments import Environment
 from samestep.running.plan import values
 from samestep.specs import catalog
 from samestep.specs.framework import load_framework
-from samestep.terminal.console import framework_name, make_console, make_table
+from samestep.terminal.console import make_console, make_table
 
 HERE = Path(__file__).resolve().parent
 KERAS = HERE.parent / "examples" / "keras"
@@ -79,7 +79,7 @@ def fastest(results):
 
 
 def timing(result):
-    return f"{milliseconds(result.step_seconds)} {framework_name(result)}" if result else "–"
+    return f"{milliseconds(result.step_seconds)} {result.framework_name}" if result else "–"
 
 
 def lead(result, other):
@@ -88,10 +88,10 @@ def lead(result, other):
 
 
 def keras_table(workloads):
-    names = sorted({framework_name(each) for results in workloads.values() for each in results if is_keras(each)})
+    names = sorted({each.framework_name for results in workloads.values() for each in results if is_keras(each)})
     table = make_table(["model"], [name.removeprefix("Keras ") for name in names])
     for model, results in workloads.items():
-        times = {framework_name(each): milliseconds(each.step_seconds) for each in results}
+        times = {each.framework_name: milliseconds(each.step_seconds) for each in results}
         table.add_row(model, *(times.get(name, "–") for name in names))
     return table
 
@@ -112,8 +112,8 @@ def gains_table(workloads):
         stock = {each.label: each for each in results if each.style == "stock"}
         for tuned in filter(is_ours, results):
             if tuned.label in stock:
-                gains[framework_name(tuned)][model] = stock[tuned.label].step_seconds / tuned.step_seconds
-            gaps[framework_name(tuned)][model] = tuned.step_seconds / fastest(results).step_seconds
+                gains[tuned.framework_name][model] = stock[tuned.label].step_seconds / tuned.step_seconds
+            gaps[tuned.framework_name][model] = tuned.step_seconds / fastest(results).step_seconds
     table = make_table(["", "models", "tuned over stock", "at worst", "most behind the winner"])
     for name in sorted(gaps):
         gain = gains[name]

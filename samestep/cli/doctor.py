@@ -16,7 +16,7 @@ from samestep.running.gpu import find_card
 from samestep.running.plan import Options, Plan, choices, choose_deadline, choose_frameworks, choose_pythons
 from samestep.running.scheduler import Scheduler
 from samestep.running.workers import BLAS_OVERRIDES
-from samestep.terminal.console import Footnotes, framework_name, make_console, make_table, print_failure_hint
+from samestep.terminal.console import Footnotes, make_console, make_table, print_failure_hint
 from samestep.terminal.progress import Progress
 
 
@@ -71,7 +71,7 @@ def _print_frameworks(console: Console, results: list[Result]) -> None:
     for result in results:
         state = "works" if result.status == "ok" else f"{result.status} {footnotes.mark(result)}"
         beside = ", ".join(f"{name} {version}" for name, version in result.versions.items())
-        table.add_row(framework_name(result), result.device, state, result.version, beside)
+        table.add_row(result.framework_name, result.device, state, result.version, beside)
     console.print()
     console.print(table)
     footnotes.print(console)

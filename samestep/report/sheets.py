@@ -45,7 +45,7 @@ class Entry:
 
     @property
     def name(self) -> str:
-        return f"{self.result.title} {self.result.asked_version}".strip()
+        return self.result.framework_name
 
     @property
     def who(self) -> str:

@@ -127,6 +127,11 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
         return f"{self.framework}=={self.asked_version}" if self.asked_version else self.framework
 
     @property
+    def framework_name(self) -> str:
+        """For people: a version is named only where it was asked for."""
+        return f"{self.title} {self.asked_version}".strip()
+
+    @property
     def name(self) -> str:
         """What `pytest -k` matches."""
         where = f"{self.device}-{self.threads}t" + (f"-{self.nodes}n" if self.nodes > 1 else "")

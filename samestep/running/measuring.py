@@ -90,7 +90,7 @@ class Measurement:
     def _identity(self, worker: Worker, recipe: str) -> Fields:
         versions = dict(worker.versions)
         return {
-            "version": versions.pop("version"),
+            "version": versions.pop("version", "unknown"),
             "versions": versions,
             "packages": worker.packages(),
             "recipe": recipe,

@@ -15,7 +15,7 @@ from samestep.results.grid import Grid, Place
 from samestep.results.intervals import Estimate
 from samestep.results.records import Result
 from samestep.results.units import milliseconds, plural
-from samestep.terminal.console import framework_name, make_table, who
+from samestep.terminal.console import make_table, who
 
 COLOURS = {"slower": "red", "changed": "red", "vanished": "red", "faster": "green", "inconclusive": "yellow"}
 MOST_NAMED = 4
@@ -99,7 +99,7 @@ def _remarks(changes: Sequence[Change]) -> list[str]:
         if before and after and change.verdict in ("faster", "slower") and before.recipe != after.recipe:
             remarks.append(f"{_title(after)}: the recipe was {before.recipe} and is {after.recipe}.")
     for reason, cases in reasons.items():
-        remarks.append(f"{_some([f'{case.model} in {framework_name(case)}' for case in cases])}: {reason}")
+        remarks.append(f"{_some([f'{case.model} in {case.framework_name}' for case in cases])}: {reason}")
     if left_out := [change.case for change in changes if change.verdict == "not selected"]:
         remarks.append(f"Not selected now, so not compared: {_some(list(map(_title, left_out)))}.")
     if unsure := [change for change in changes if change.verdict == "inconclusive"]:

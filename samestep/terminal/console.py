@@ -30,13 +30,9 @@ def make_table(left: Iterable[str], right: Iterable[str] = ()) -> Table:
     return table
 
 
-def framework_name(result: Result) -> str:
-    return f"{result.title} {result.asked_version}".strip()
-
-
 def who(result: Result) -> tuple[str, str, str]:
     """The first cells of a case's own row."""
-    return framework_name(result), result.style, str(Place.of(result))
+    return result.framework_name, result.style, str(Place.of(result))
 
 
 class Footnotes:

@@ -10,7 +10,7 @@ from samestep.results.grid import Grid, Place, grids
 from samestep.results.intervals import tied, training_time
 from samestep.results.records import Result
 from samestep.results.units import duration, figure, milliseconds, plural, ratio, size
-from samestep.terminal.console import Footnotes, framework_name, make_table
+from samestep.terminal.console import Footnotes, make_table
 
 MOST_CELLS = 8  # side by side, within 100 columns
 
@@ -47,7 +47,7 @@ def _table(grid: Grid, places: list[Place], footnotes: Footnotes) -> Table:
     }
     for label in grid.labels:
         cells = [grid.cell(label, *column) for column in columns]
-        name = framework_name(next(each for each in grid.results if each.label == label))
+        name = next(each.framework_name for each in grid.results if each.label == label)
         for measure, show in rows.items():
             texts = [show(cell) if cell and cell.samples else "" for cell in cells]
             if name:
@@ -70,13 +70,13 @@ def _winners(grid: Grid) -> list[str]:
             ties = [
                 each for each in ranking if each in rivals.values() and tied(training_time(each), training_time(best))
             ]
-            line = f"* {place}: {framework_name(best)} {best.style} is the fastest"
+            line = f"* {place}: {best.framework_name} {best.style} is the fastest"
             if ties:
-                line += f", tied within noise with {', '.join(map(framework_name, ties))}"
+                line += f", tied within noise with {', '.join(each.framework_name for each in ties)}"
             elif rivals:
                 second = min(rivals.values(), key=lambda each: each.training_seconds)
                 lead = second.training_seconds / best.training_seconds
-                line += f"; {framework_name(second)} {second.style} takes {figure(lead)}× as long"
+                line += f"; {second.framework_name} {second.style} takes {figure(lead)}× as long"
             lines.append(line)
     return lines
 

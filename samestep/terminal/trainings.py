@@ -7,7 +7,7 @@ from rich.console import Console
 from samestep.results.grid import Grid, Place, grids
 from samestep.results.records import Result
 from samestep.results.units import duration, figure, milliseconds
-from samestep.terminal.console import framework_name, make_table, who
+from samestep.terminal.console import make_table, who
 
 STARVED = 0.1  # of the time, waiting for input
 
@@ -46,7 +46,7 @@ def _print_stages(console: Console, grid: Grid) -> None:
         times = stage.decode_seconds, stage.seconds, result.training_seconds - stage.seconds
         decoding, features, classifier = map(duration, times)
         table.add_row(*who(result), decoding, features, figure(stage.examples / stage.seconds), classifier)
-        where = f"{framework_name(result)} on {Place.of(result)}"
+        where = f"{result.framework_name} on {Place.of(result)}"
         if (share := stage.waiting_seconds / stage.seconds) > STARVED:
             remarks.append(f"Loading starves {where}: it waited for input {share:.0%} of the time.")
         if (times_longer := stage.decode_seconds / computing) > 1:
