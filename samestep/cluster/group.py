@@ -83,12 +83,13 @@ class Group:
             user, _, host = alias.rpartition("@")
             known = [node.host.name, node.host.address] if hasattr(node, "host") else []
             names |= {user: "<user>"} | dict.fromkeys([host, *known], str(node))
-        # A host may be called `a`. Names that are plain words are only replaced where they stand as a host's does.
+        # A host may be called `a` or `2`. Such a name is replaced only where it stands as in an address.
         for name in sorted(filter(None, names), key=len, reverse=True):
             pattern = re.escape(name)
-            if name.isalpha() and len(name) < 5:
+            if len(name) < 3 or name.isdigit():
                 pattern = rf"(?:(?<=[@/\['\"]){pattern}|{pattern}(?=[@:]\S))"
-            text = re.sub(rf"(?<![\w.-]){pattern}(?![\w-])", names[name], text)
+            text = re.sub(rf"(?<![\w.-]){pattern}(?![\w-]| \d)", names[name], text)
+        text = re.sub(r"(Connection (?:to|closed by|reset by)) (?!node|peer)\S+", r"\1 the host", text)  # from ssh
         return re.sub(r"(?<![\w.=])\d{1,3}(\.\d{1,3}){3}\b", "<address>", text)
 
     def _blame(self, first: Event) -> NoTiming:
