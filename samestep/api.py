@@ -14,7 +14,7 @@ import pandas as pd
 from samestep import options
 from samestep.errors import BadInput, unknown
 from samestep.results.runs import Run, find_run, load_run, saved_files
-from samestep.running.plan import Mode, make_plan, values
+from samestep.running.plan import Mode, Options, make_plan, values
 
 __all__ = ["BadInput", "Selection", "load", "run"]
 
@@ -34,11 +34,17 @@ class Selection(TypedDict, total=False):
     precision: str | Sequence[str]
     batch_size: int | Sequence[int]
     nodes: int | Sequence[int]
+    hosts: str | Sequence[str]
+    launcher: str
+    link: str
+    patience: float
     python: str | Sequence[str]
+    container: bool
     deadline: float
     epochs: int
     repeat: int
     recipe: str
+    resume: bool
     target: float
     output: Name
 
@@ -51,11 +57,11 @@ def run(mode: Literal["sample", "full", "train"] = "sample", **selection: Unpack
     modes: dict[Mode, list[str]] = {"sample": ["run"], "full": ["run", "--full"], "train": ["train"]}
     if mode not in modes:
         raise unknown("mode", mode, modes)
-    known = {each.name: each.flag for each in options.SELECT + (options.TRAIN if mode == "train" else options.RUN)}
+    known = {each.name: each for each in options.SELECT + (options.TRAIN if mode == "train" else options.RUN)}
     for name in selection.keys() - known.keys():
         raise unknown("option", name, known)
     make_plan(selection, mode)  # so that bad input is raised here
-    arguments = [f"{known[name]}={value}" for name in selection for value in values(selection, name)]
+    arguments = [word for name in selection for word in _words(known[name], selection)]
     # In a process of its own, because pytest can't run twice in one, and the caller's threads would disturb timings.
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "run.json")
@@ -71,6 +77,13 @@ def load(*runs: Name | int) -> pd.DataFrame:
     if not runs and not saved_files():
         raise BadInput("no run is saved in this folder yet; make one with `samestep run`")
     return _frame([find_run(str(choice)) for choice in runs or saved_files()[-1:]])
+
+
+def _words(option: options.Option, given: Options) -> list[str]:
+    if option.metavar is None:
+        return [option.flag] if given[option.name] else []
+    chosen = values(given, option.name) if option.repeatable else [given[option.name]]
+    return [f"{option.flag}={value}" for value in chosen if value is not None]
 
 
 def _frame(runs: list[Run]) -> pd.DataFrame:
