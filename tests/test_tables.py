@@ -54,6 +54,7 @@ def test_a_table_gives_times_speed_ups_the_winner_and_reasons():
         (units.duration, 0.55, "0.55 s"),
         (units.duration, 150, "2.5 min"),
         (units.duration, 7200, "2 h"),
+        (units.ratio, 0.0049, "0.0049×"),
         (units.size, 999_900, "1.00 MB"),
     ],
 )

@@ -26,6 +26,8 @@ def size(count: float) -> str:
 
 
 def ratio(value: float) -> str:
+    if value < 0.095:
+        return f"{value:.2g}×"
     return f"{value:.2f}×" if value < 0.995 else f"{value:.1f}×" if value < 99.5 else f"{value:.0f}×"
 
 

@@ -9,11 +9,13 @@ from functools import cache as remembered
 from samestep.results.records import Limit
 from samestep.running import limits_probe
 from samestep.running.cores import CAN_PIN, usable_cores
-from samestep.running.workers import THREAD_SETTINGS, boot_command
+from samestep.running.workers import BLAS_OVERRIDES, THREAD_SETTINGS, boot_command
 
 
 @remembered
-def limit(threads: int) -> Limit:
+def limit(threads: int) -> Limit | None:
+    if any(name in os.environ for name in BLAS_OVERRIDES):
+        return None  # that would be the limit of a slower kernel, not of the machine
     command = boot_command(sys.executable, usable_cores()[:threads] if CAN_PIN else [], limits_probe.__file__)
     environment = os.environ | dict.fromkeys(THREAD_SETTINGS, str(threads))
     done = subprocess.run(command, env=environment, capture_output=True, check=True)
