@@ -9,20 +9,21 @@ from .layers import Network
 from .optimizers import make_optimizer
 
 
-def dataset(job: Job, inputs: Array, labels: Array) -> tf.data.Dataset:
+def dataset(inputs: tf.Tensor, labels: tf.Tensor) -> tf.data.Dataset:
     """The batches that `fit` would make of the arrays, without tf.data's autotuner.
 
     An epoch's end waits for that to wake up, and its naps double, so it idles for up to as long again as it ran.
     """
     options = tf.data.Options()
     options.autotune.enabled = False
-    batches = tuple(each.reshape(-1, job.batch_size, *each.shape[1:]) for each in (inputs, labels))
-    return tf.data.Dataset.from_tensor_slices(batches).with_options(options)
+    return tf.data.Dataset.from_tensor_slices((inputs, labels)).with_options(options)
 
 
 class Stock:
     def __init__(self, job: Job, weights: Weights, inputs: Array, labels: Array) -> None:
-        self.job, self.inputs, self.labels = job, inputs, labels
+        # A training's one `fit` copies the arrays once, so that is set-up here too. Slices of a tensor share it.
+        with tf.device("CPU"):
+            self.batches = [tf.constant(each.reshape(-1, job.batch_size, *each.shape[1:])) for each in (inputs, labels)]
         network = Network(job, weights)
         self.weights, self.device = network.weights, network.device
         x = keras.Input(inputs.shape[1:], dtype=inputs.dtype.name)
@@ -31,7 +32,8 @@ class Stock:
         self.model.compile(make_optimizer(job.optimizer), loss(from_logits=True))
 
     def train(self, start: int, steps: int) -> float:
-        rows = self.job.rows(start, steps)
-        fitted = self.model.fit(dataset(self.job, self.inputs[rows], self.labels[rows]), shuffle=False, verbose=0)
+        with tf.device("CPU"):
+            block = dataset(*(each[start : start + steps] for each in self.batches))
+        fitted = self.model.fit(block, shuffle=False, verbose=0)
         tf.test.experimental.sync_devices()
         return fitted.history["loss"][0]
