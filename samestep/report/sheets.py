@@ -236,6 +236,3 @@ def _check(run: Run) -> None:
         started(run)
     except ValueError:
         raise BadInput(f"{run.file} is damaged: {run.datetime!r} is not a date") from None
-    for result in run.results:
-        if not all(rounds and min(rounds) > 0 for rounds in result.samples):
-            raise BadInput(f"{run.file} is damaged: {result.name!r} has a process without a time above zero")

@@ -50,7 +50,7 @@ def test_a_thousand_cases_are_all_reported(samestep, tmp_path):
         (lambda text: json.dumps({"benchmarks": []}), "is not a run saved by"),
         (lambda text: text.replace('"format_version": 1', '"format_version": 99'), "has format 99"),
         (lambda text: text.replace("2026-03-01T", "some day "), "is not a date"),
-        (lambda text: text.replace("0.00099", "0"), "without a time above zero"),
+        (lambda text: text.replace("0.00099", "0"), "is damaged: Expected `float` > 0.0"),
     ],
 )
 def test_a_bad_run_file_gets_one_line_and_no_report(samestep, tmp_path, spoil, message):
