@@ -16,6 +16,7 @@ Statistic = Callable[[Sequence[float]], float]
 CALIBRATED_SPREAD = 0.03
 """The standard deviation between calibrated processes that is assumed until several have been timed."""
 RUN_SPREAD = 0.015  # what all the processes of a run have in common, and the calibration misses
+VIRTUAL_CORES_SPREAD = 0.15  # the same for several virtual cores, which work together differently for minutes at a time
 CROWDING = 0.25  # the error for each share of a core that others took: they also empty its caches
 CROWDING_OF_THREADS = 1.0  # and a thread that is put aside holds up all the others
 _ASSUMPTION_WEIGHT = 3
@@ -62,7 +63,8 @@ def level(result: Result, calibrated: bool, statistic: Statistic = statistics.me
     scale = (_ASSUMPTION_WEIGHT + misfit) / (_ASSUMPTION_WEIGHT + len(values) - 1)
     own_variances = (max(0, variance - doubt**2) for variance, doubt in zip(variances, crowded, strict=True))
     scatter = math.sqrt(scale * sum(w**2 * each for w, each in zip(weights, own_variances, strict=True))) / sum(weights)
-    bias = math.hypot(RUN_SPREAD, statistics.fmean(crowded, weights))
+    movable = result.threads > 1 and any(each.virtual for each in result.conditions)
+    bias = math.hypot(VIRTUAL_CORES_SPREAD if movable else RUN_SPREAD, statistics.fmean(crowded, weights))
     units = [math.log(each.calibration_seconds) for each in result.conditions]
     calibration = statistics.fmean(units, weights) if calibrated else 0
     return Level(mean, scatter, bias, math.log(statistic(result.rounds)) - mean, calibration)

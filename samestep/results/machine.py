@@ -44,12 +44,22 @@ def this_machine() -> Machine:
     )
 
 
+def is_virtual() -> bool:
+    """Whether an x86 Linux machine says that it runs under a hypervisor."""
+    return platform.system() == "Linux" and "hypervisor" in _cpu_facts().get("flags", "").split()
+
+
+@remembered
+def _cpu_facts() -> dict[str, str]:
+    return dict(re.findall(r"^(.+?)\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
+
+
 def _processor() -> str:
     if platform.system() != "Linux":
         import cpuinfo
 
         return cpuinfo.get_cpu_info().get("brand_raw", platform.machine())
     # Not py-cpuinfo, which takes a second here, and leaves out what tells one virtual "AMD EPYC" from another.
-    facts = dict(re.findall(r"^(.+?)\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
+    facts = _cpu_facts()
     details = [f"{key} {facts[key]}" for key in ("cpu family", "model", "CPU implementer", "CPU part") if key in facts]
     return f"{facts.get('model name', platform.machine())} ({', '.join(details).removeprefix('cpu ')})"

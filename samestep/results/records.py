@@ -36,6 +36,7 @@ class Conditions(msgspec.Struct, frozen=True, kw_only=True):
     job: str  # names the calibration job, with the Python and NumPy that ran it
     calibration_seconds: Seconds
     lost: list[Annotated[float, msgspec.Meta(ge=0, lt=1)]]  # for each round, the share that other programs took
+    virtual: bool = False  # under a hypervisor, which decides how far apart the cores are
 
 
 class Curves(msgspec.Struct, frozen=True, kw_only=True):

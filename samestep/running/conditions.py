@@ -15,6 +15,7 @@ import psutil
 
 from samestep import cache
 from samestep.contract import Array
+from samestep.results.machine import is_virtual
 from samestep.results.records import Conditions
 from samestep.running.workers import BLAS_OVERRIDES, Timed
 
@@ -54,6 +55,7 @@ class Watch:
             job=cache.digest(job),
             calibration_seconds=statistics.median(self.calibrations),
             lost=lost_shares(blocks, len(self.cores), worked, idled),
+            virtual=is_virtual(),
         )
 
     def _calibrate(self) -> None:

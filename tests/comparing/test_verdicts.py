@@ -30,6 +30,15 @@ def test_agreeing_processes_settle_a_verdict_and_disagreeing_ones_dont(timed):
     assert Change(timed(1, 1, 1), timed(0.8, 1.08, 1.45)).verdict == "inconclusive"
 
 
+@pytest.mark.parametrize(
+    ("threads", "virtual", "now", "fails"),
+    [(2, True, 1.4, False), (2, True, 2.5, True), (1, True, 1.4, True), (2, False, 1.4, True)],
+)
+def test_several_virtual_cores_vary_more_between_runs(timed, threads, virtual, now, fails):
+    change = Change(*(timed(each, each, threads=threads, virtual=virtual) for each in (1, now)))
+    assert bool(objections([change], TEN_PERCENT)) == fails
+
+
 def test_a_slower_machine_is_not_slower_code(timed):
     change = Change(timed(1), timed(1.2, calibration=1.2))
     assert (change.ratio().estimate.value, change.ratio().machine) == pytest.approx((1, 1.2))

@@ -7,6 +7,9 @@ import sys
 import pytest
 from made_up_runs import result, save, suite
 
+from samestep.results.runs import load_run
+from samestep.specs import catalog
+
 
 def rows(file):
     return list(csv.DictReader(file.read_text().splitlines()))
@@ -72,3 +75,15 @@ def test_bad_arguments_get_one_line(samestep, tmp_path, arguments, message):
     done = samestep("report", *arguments)
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
     assert message in done.stderr
+
+
+def test_the_published_sample_run_still_opens_whole(samestep, tmp_path):
+    """It was saved in format 1, which every later release must read."""
+    sample = catalog.ROOT / "docs/sample/run.json"
+    run = load_run(sample)
+    saved = [each["extra_info"] for each in json.loads(sample.read_text())["benchmarks"]]
+    assert len(run.results) == 66
+    assert [result.samples for result in run.results] == [each["samples"] for each in saved]
+    assert all(each.keys() <= set(run.results[0].__struct_fields__) for each in saved)
+    assert samestep("report", sample).returncode == 0
+    assert "JAX" in (tmp_path / "report/index.html").read_text()
