@@ -72,8 +72,10 @@ class Driver:
             try:
                 self.scheduler.run()
                 settler = doubts.Settler(self.scheduler)
+                left = settler.settle(self.scheduler.misplaced_results, doubts.MOST_PROCESSES, doubts.SECONDS)
                 self.gate.judge(settler, self.saving.storage)
-                settler.settle(self._in_doubt, doubts.MOST_PROCESSES, doubts.SECONDS)
+                settler.settle(self._in_doubt, doubts.MOST_PROCESSES, left)
+                self.scheduler.note_misplaced()
             except KeyboardInterrupt:  # go on to hand in and save what has finished
                 self.interrupted = True
 

@@ -77,7 +77,7 @@ def check(changes: Sequence[Change], allowances: Sequence[Allowance]) -> list[Ch
         (change, each, ratio) for each in allowances for change in changes if (ratio := change.ratio(each.statistic))
     ]
     certainty = statistics.NormalDist().inv_cdf(1 - FALSE_ALARMS / max(2, len(ratios)))
-    return [Check(change, each, ratio.estimate, ratio.after.scatter, certainty) for change, each, ratio in ratios]
+    return [Check(change, each, ratio.estimate, ratio.scatter, certainty) for change, each, ratio in ratios]
 
 
 def objections(changes: Sequence[Change], allowances: Sequence[Allowance]) -> list[Change]:

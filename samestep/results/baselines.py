@@ -7,6 +7,7 @@ from pathlib import Path
 
 from samestep.errors import BadInput
 from samestep.results.comparison import Change, compare, slot
+from samestep.results.drift import placed_alike
 from samestep.results.machine import Machine
 from samestep.results.records import Result, merged
 from samestep.results.runs import Run, load_run, saved_files
@@ -90,7 +91,7 @@ class _Search:
         self.sound.append(run)
         for result in run.results:
             name, verdict = result.fullname, run.header.verdicts.get(result.fullname)
-            if name not in self.cases or name in self.settled or verdict in ("slower", "inconclusive", "vanished"):
+            if name not in self.cases or name in self.settled or verdict in ("slower", "vanished"):
                 continue
             if not result.samples:
                 if not self.cases[name].samples and name not in self.found:
@@ -99,12 +100,12 @@ class _Search:
                 self.pass_over(f"run {run.number} had {_hardware(result)}")
             else:
                 self.found.setdefault(name, []).append((run, result))
-                if verdict != "same":
+                if verdict not in ("same", "inconclusive"):
                     self.settled.add(name)
 
     def baseline(self) -> Baseline:
         """With the cases that this run lacks: those of the newest run, and any that a case may have changed from."""
-        pools = {name: entries[::-1][:POOLED_RUNS] for name, entries in self.found.items()}
+        pools = {name: _pool(entries[::-1], self.cases[name]) for name, entries in self.found.items()}
         unmatched = {slot(case) for name, case in self.cases.items() if name not in pools and name not in self.settled}
         for run in self.sound:
             lacking = [result for result in run.results if result.samples and result.fullname not in self.cases]
@@ -114,6 +115,13 @@ class _Search:
         runs = {run.file: run for pool in pools.values() for run, _ in pool}
         pooled = [reduce(merged, (result for _, result in pool)) for pool in pools.values()]
         return Baseline(sorted(runs.values(), key=lambda run: int(run.number)), pooled, self.passed_over)
+
+
+def _pool(entries: list[tuple[Run, Result]], now: Result) -> list[tuple[Run, Result]]:
+    """Of the runs since the level was set, oldest first: the first on cores as far apart as now, and its equals."""
+    first, *later = [entry for entry in entries if placed_alike(entry[1], now)] or entries[:1]
+    equals = [(run, result) for run, result in later if run.header.verdicts.get(result.fullname) == "same"]
+    return [first, *equals][:POOLED_RUNS]
 
 
 def _misfit(run: Run, machine: Machine, mode: str) -> str:

@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from samestep.results.drift import Level, Statistic, calibrated_alike, level
+from samestep.results.drift import Level, Statistic, calibrated_alike, level, placed_alike, widening
 from samestep.results.intervals import Estimate
 from samestep.results.records import Result, Verdict
 
@@ -15,6 +15,8 @@ NOTICEABLE = 1.05
 """A smaller change is not called faster or slower."""
 UNLIKENESS = 0.4
 """The error for each share by which the calibration moved: a case doesn't follow it exactly."""
+DISPLACEMENT = 0.3
+"""The error where the cores had moved, which changes some cases by nothing and others by a factor of 1.8."""
 
 
 @dataclass(frozen=True)
@@ -23,10 +25,16 @@ class Ratio:
 
     before: Level
     after: Level
+    moved: bool  # the cores were not as far apart as before
 
     @property
     def estimate(self) -> Estimate:
-        return self._estimate(self.after.scatter)
+        return self._estimate(self.scatter)
+
+    @property
+    def scatter(self) -> float:
+        """The part of the standard error that more processes now would shrink."""
+        return widening(self.before, self.after) * self.after.scatter
 
     @property
     def machine(self) -> float:
@@ -36,12 +44,13 @@ class Ratio:
     @property
     def could_settle(self) -> bool:
         """Whether more processes now might end an inconclusive verdict: the baseline's error stays."""
-        return verdict_of(self._estimate(self.after.scatter / 2)) != "inconclusive"
+        return verdict_of(self._estimate(self.scatter / 2)) != "inconclusive"
 
     def _estimate(self, scatter: float) -> Estimate:
         before, after = self.before, self.after
         unlike = UNLIKENESS * (after.calibration - before.calibration)
-        error = math.hypot(before.scatter, before.bias, scatter, after.bias, unlike)
+        earlier = widening(before, after) * before.scatter
+        error = math.hypot(earlier, before.bias, scatter, after.bias, unlike, DISPLACEMENT * self.moved)
         return Estimate(math.exp(after.value - before.value), error)
 
 
@@ -69,7 +78,8 @@ class Change:
         if not (before and after and after.samples and before.fullname == after.fullname):
             return None
         calibrated = self.same_machine and calibrated_alike(before, after)
-        return Ratio(level(before, calibrated, statistic), level(after, calibrated, statistic))
+        moved = self.same_machine and not placed_alike(before, after)
+        return Ratio(level(before, calibrated, statistic), level(after, calibrated, statistic), moved)
 
     @property
     def verdict(self) -> Verdict:

@@ -16,19 +16,23 @@ Statistic = Callable[[Sequence[float]], float]
 CALIBRATED_SPREAD = 0.03
 """The standard deviation between calibrated processes that is assumed until several have been timed."""
 RUN_SPREAD = 0.015  # what all the processes of a run have in common, and the calibration misses
-VIRTUAL_CORES_SPREAD = 0.15  # the same for several virtual cores, which work together differently for minutes at a time
+MOVED = 1.5  # a handover that differs by this factor is between other cores
 CROWDING = 0.25  # the error for each share of a core that others took: they also empty its caches
 CROWDING_OF_THREADS = 1.0  # and a thread that is put aside holds up all the others
+SQUEEZE = 0.5  # the error for each share by which the last cache was slow
+HARMLESS_SQUEEZE = 1.3  # its probe varies so much on a quiet machine
 _ASSUMPTION_WEIGHT = 3
 
 
 @dataclass(frozen=True)
 class Level:
     value: float
-    scatter: float  # the part of the standard error that more processes would shrink
+    scatter: float  # the part of the standard error that more processes would shrink, before `widening`
     bias: float  # the part that they wouldn't
     machine: float  # what was taken out
     calibration: float  # the part of that which is the calibration job's time
+    misfit: float  # the processes' squared distances from the value, in their assumed variances
+    processes: int
 
 
 def calibrated_alike(*results: Result) -> bool:
@@ -37,10 +41,26 @@ def calibrated_alike(*results: Result) -> bool:
     return len(jobs) == 1 and all(result.conditions for result in results)
 
 
+def same_distance(handover: float, other: float) -> bool:
+    return max(handover, other) < MOVED * min(handover, other)
+
+
+def placed_alike(first: Result, second: Result) -> bool:
+    """Whether the cores were as far apart for both. Unless that was measured, virtual ones may have been anywhere."""
+    if first.handover_seconds and second.handover_seconds:
+        return same_distance(first.handover_seconds, second.handover_seconds)
+    return first.threads == 1 or not any(each.virtual for each in first.conditions + second.conditions)
+
+
 def crowding(result: Result) -> list[float]:
-    """For each process, the standard error that other programs on its cores added."""
+    """For each process, the standard error that other programs added, on its cores or in their last cache."""
     weight = CROWDING if result.threads == 1 else CROWDING_OF_THREADS * result.threads
-    return [weight * statistics.median(each.lost) if each else 0 for each in _conditions(result)]
+    return [
+        weight * statistics.median(each.lost) + SQUEEZE * max(0, math.log(each.squeeze / HARMLESS_SQUEEZE))
+        if each
+        else 0
+        for each in _conditions(result)
+    ]
 
 
 def too_crowded(errors: Sequence[float]) -> bool:
@@ -59,15 +79,21 @@ def level(result: Result, calibrated: bool, statistic: Statistic = statistics.me
     weights = [1 / variance for variance in variances]
     mean = statistics.fmean(values, weights)
     misfit = sum(weight * (value - mean) ** 2 for value, weight in zip(values, weights, strict=True))
-    # Processes that disagree widen the assumed spread, and many that agree narrow it.
-    scale = (_ASSUMPTION_WEIGHT + misfit) / (_ASSUMPTION_WEIGHT + len(values) - 1)
     own_variances = (max(0, variance - doubt**2) for variance, doubt in zip(variances, crowded, strict=True))
-    scatter = math.sqrt(scale * sum(w**2 * each for w, each in zip(weights, own_variances, strict=True))) / sum(weights)
-    movable = result.threads > 1 and any(each.virtual for each in result.conditions)
-    bias = math.hypot(VIRTUAL_CORES_SPREAD if movable else RUN_SPREAD, statistics.fmean(crowded, weights))
+    scatter = math.sqrt(sum(w**2 * each for w, each in zip(weights, own_variances, strict=True))) / sum(weights)
+    bias = math.hypot(RUN_SPREAD, statistics.fmean(crowded, weights))
     units = [math.log(each.calibration_seconds) for each in result.conditions]
     calibration = statistics.fmean(units, weights) if calibrated else 0
-    return Level(mean, scatter, bias, math.log(statistic(result.rounds)) - mean, calibration)
+    return Level(mean, scatter, bias, math.log(statistic(result.rounds)) - mean, calibration, misfit, len(values))
+
+
+def widening(*levels: Level) -> float:
+    """Processes that disagree widen the assumed spread, and many that agree narrow it.
+
+    It is the case that is steady or not, so one run's processes speak for the other's too.
+    """
+    freedom = sum(each.processes - 1 for each in levels)
+    return math.sqrt((_ASSUMPTION_WEIGHT + sum(each.misfit for each in levels)) / (_ASSUMPTION_WEIGHT + freedom))
 
 
 def _conditions(result: Result) -> Sequence[Conditions | None]:

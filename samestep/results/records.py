@@ -37,6 +37,8 @@ class Conditions(msgspec.Struct, frozen=True, kw_only=True):
     calibration_seconds: Seconds
     lost: list[Annotated[float, msgspec.Meta(ge=0, lt=1)]]  # for each round, the share that other programs took
     virtual: bool = False  # under a hypervisor, which decides how far apart the cores are
+    handover_seconds: Seconds | None = None  # of data from one core to the next, where there are several
+    squeeze: Annotated[float, msgspec.Meta(gt=0)] = 1.0  # how much slower than usual the last cache was
 
 
 class Curves(msgspec.Struct, frozen=True, kw_only=True):
@@ -150,6 +152,11 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def step_seconds(self) -> float:
         return statistics.median(self.rounds)
+
+    @property
+    def handover_seconds(self) -> float | None:
+        handovers = [each.handover_seconds for each in self.conditions if each.handover_seconds]
+        return statistics.median_low(handovers) if handovers else None
 
     @property
     def share_of_limit(self) -> float | None:

@@ -1,4 +1,4 @@
-"""Watches the machine while a case is timed: how fast its cores are, and how much of them others take."""
+"""Watches the machine while a case is timed: how fast and far apart its cores are, and how much others take."""
 
 import itertools
 import mmap
@@ -17,6 +17,7 @@ from samestep import cache
 from samestep.contract import Array
 from samestep.results.machine import is_virtual
 from samestep.results.records import Conditions
+from samestep.running.probes import Readings, cache_seconds, handover_seconds, on_core
 from samestep.running.workers import BLAS_OVERRIDES, Timed
 
 JOB_VERSION = 2  # calibrations of different jobs are never compared
@@ -28,12 +29,14 @@ COUNTER_SECONDS = 0.015  # the system's counters move in hundredths of a second
 class Watch:
     """The calibration runs in the driver, on the case's cores, so that no framework or upgrade can change it.
 
-    It stays within the first caches: a job that read memory varied by a quarter with what the last cache had kept.
+    It stays within the first caches. The last one is probed apart, since cases differ widely in what they need of it.
     """
 
     def __init__(self, cores: Sequence[int]) -> None:
         self.cores, self.turns = cores, itertools.cycle(cores)
         self.calibrations: list[float] = []
+        self.handovers: list[float] = []
+        self.cache_times: list[float] = []
         self.usage: list[Array] = []  # for each round: the seconds that the cores worked and idled
         self.due = 0.0
 
@@ -51,20 +54,23 @@ class Watch:
             self._calibrate()
         worked, idled = np.sum(self.usage[-len(blocks) :], axis=0).tolist()
         job = JOB_VERSION, platform.python_version(), np.__version__, [os.environ.get(name) for name in BLAS_OVERRIDES]
+        readings = Readings("cache")
+        readings.add(cache_time := statistics.median(self.cache_times))
         return Conditions(
             job=cache.digest(job),
             calibration_seconds=statistics.median(self.calibrations),
             lost=lost_shares(blocks, len(self.cores), worked, idled),
             virtual=is_virtual(),
+            handover_seconds=statistics.median_low(self.handovers) if self.handovers else None,
+            squeeze=cache_time / readings.usual,
         )
 
     def _calibrate(self) -> None:
-        allowed = os.sched_getaffinity(0)
-        os.sched_setaffinity(0, [next(self.turns)])
-        try:
+        with on_core(next(self.turns)):
             self.calibrations.append(statistics.geometric_mean(map(_cpu_seconds, (_multiply, _dispatch))))
-        finally:
-            os.sched_setaffinity(0, allowed)
+            self.cache_times.append(cache_seconds())
+        if len(self.cores) > 1:
+            self.handovers.append(handover_seconds(self.cores))
         self.due = time.monotonic() + PAUSE_SECONDS
 
     def _counters(self) -> Array:

@@ -13,6 +13,7 @@ from samestep.running.scheduler import Scheduler
 
 SECONDS = 40
 MOST_PROCESSES = 3
+WITNESSES = 3  # for a change: a disturbance that no probe sees seldom slows so many processes alike
 MOST_PROCESSES_AT_A_GATE = 6
 PATIENCE = 4  # after so many crowded processes in a row, the neighbour has come to stay
 
@@ -22,21 +23,24 @@ class Settler:
         self.scheduler = scheduler
         self.crowded_in_a_row = 0
 
-    def settle(self, doubtful: Callable[[], Iterable[Result]], most: int, seconds: float) -> None:
-        """Measure in passes over what is still `doubtful`, which gives the most pressing first."""
+    def settle(self, doubtful: Callable[[], Iterable[Result]], most: int, seconds: float) -> float:
+        """Measure in passes over what is still `doubtful`, the most pressing first. Returns the seconds left."""
         scheduler, end = self.scheduler, time.monotonic() + seconds
         if scheduler.plan.mode != "sample":  # a whole training is too long to repeat unasked
-            return
+            return seconds
         cases = {case.name: case for case in scheduler.plan.cases}
         while self.crowded_in_a_row < PATIENCE:
             left = end - time.monotonic()
             fitting = [each for each in doubtful() if scheduler.lengths.get(each.name, 0) < left]
-            result = min(fitting, key=lambda each: len(each.samples), default=None)
-            if result is None or len(result.samples) >= most:
-                return
-            scheduler.measure([cases[result.name]])
-            latest = crowding(scheduler.results[result.name])[-1:]
+            fewest_first = sorted(fitting, key=lambda each: len(each.samples))
+            wanted = [cases[each.name] for each in fewest_first if len(each.samples) < most]
+            if not (case := wanted and scheduler.first_ready(wanted, left)):
+                break
+            scheduler.observer.expect([case])
+            scheduler.measure(case)
+            latest = crowding(scheduler.results[case.name])[-1:]
             self.crowded_in_a_row = self.crowded_in_a_row + 1 if too_crowded(latest) else 0
+        return end - time.monotonic()
 
 
 def disturbed(results: Sequence[Result]) -> list[Result]:
@@ -55,9 +59,8 @@ def close_winners(results: Sequence[Result]) -> list[Result]:
 
 
 def open_verdicts(changes: Sequence[Change]) -> list[Result]:
-    """Changes that rest on one process, then inconclusive cases that more processes could settle."""
-    lone = [each.case for each in changes if each.verdict in ("faster", "slower") and len(each.case.samples) == 1]
-    return lone + [
+    """Changes that rest on few processes, then inconclusive cases that more processes could settle."""
+    return [each.case for each in changes if each.verdict in ("faster", "slower") and _unconfirmed(each)] + [
         each.case
         for each in changes
         if each.verdict == "inconclusive" and (ratio := each.ratio()) and ratio.could_settle
@@ -65,6 +68,10 @@ def open_verdicts(changes: Sequence[Change]) -> list[Result]:
 
 
 def suspects(checks: Sequence[Check]) -> list[Result]:
-    """Cases near a limit or over it on the word of one process, the slowest first."""
+    """Cases near a limit or over it on the word of few processes, the slowest first."""
     slowest = sorted(checks, key=lambda each: each.ratio.value, reverse=True)
-    return [each.change.case for each in slowest if each.close or (each.over and len(each.change.case.samples) == 1)]
+    return [each.change.case for each in slowest if each.close or (each.over and _unconfirmed(each.change))]
+
+
+def _unconfirmed(change: Change) -> bool:
+    return len(change.case.samples) < WITNESSES

@@ -55,7 +55,7 @@ class Measurement:
                     proof.blocks[-1], self.plan.target, self.plan.output / f"{case.name}.safetensors"
                 )
             elif mode != "verify":
-                watch = self._watch()
+                watch = Watch(cores) if (cores := watched_cores(case, self.plan)) else None
                 epochs = Epochs(worker, problem.steps_per_epoch, watch.round if watch else nullcontext)
                 sample = self._time(epochs, problem, proof.blocks[-1], mode, meter)
                 fields |= sample.fields() | {"conditions": [watch.conditions(sample.blocks)] if watch else []}
@@ -65,11 +65,6 @@ class Measurement:
         if mode != "verify" and (case.device, case.nodes) == ("cpu", 1):
             fields["limit"] = limit(case.threads)
         return msgspec.structs.replace(case.blank_result(), **fields)
-
-    def _watch(self) -> Watch | None:
-        """Only where known cores of this machine set the pace, and not a GPU or a network."""
-        on_cores = CAN_PIN and (self.case.device, self.case.nodes) == ("cpu", 1) and not self.plan.cluster.hosts
-        return Watch(usable_cores()[: self.case.threads]) if on_cores else None
 
     def _time(self, epochs: Epochs, problem: Problem, warm: Timed, mode: Mode, meter: Meter) -> Sample:
         worker = epochs.worker
@@ -97,6 +92,12 @@ class Measurement:
             "recipe_about": self.case.framework.manifest.recipes[recipe].about if recipe else "",
             "import_seconds": worker.import_seconds,
         }
+
+
+def watched_cores(case: Case, plan: Plan) -> tuple[int, ...]:
+    """None unless known cores of this machine set the pace, and not a GPU or a network."""
+    on_cores = CAN_PIN and (case.device, case.nodes) == ("cpu", 1) and not plan.cluster.hosts
+    return tuple(usable_cores()[: case.threads]) if on_cores else ()
 
 
 def _evidence(proof: Proof) -> Fields:

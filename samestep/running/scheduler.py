@@ -19,10 +19,14 @@ from samestep.running.cores import usable_cores
 from samestep.running.diagnosis import OutOfMemory
 from samestep.running.fitting import advice
 from samestep.running.journal import Journal
-from samestep.running.measuring import Measurement
+from samestep.running.measuring import Measurement, watched_cores
 from samestep.running.plan import Plan
+from samestep.running.probes import Placement
 from samestep.running.recipes import take_best
 from samestep.running.sites import Site, site_for
+
+WAITING_SECONDS = 30.0  # in all, for cores that have moved
+PAUSE_SECONDS = 1.0
 
 
 class Observer(Protocol):
@@ -45,6 +49,7 @@ class Scheduler:
         self.lengths: dict[str, float] = {}
         """The seconds that each case's last measurement took."""
         self._sites: dict[str, Site] = {}
+        self.placements = _placements(plan)
 
     def run(self) -> None:
         for result in self.journal.earlier().values() if self.plan.resume else ():
@@ -54,24 +59,65 @@ class Scheduler:
             [case for case in self.plan.cases if case.name in self._sites and self._processes(case) <= done]
             for done in range(self.plan.repeat)
         ]
-        self.measure([case for cases in passes for case in _shuffled(cases)])
+        queue, patience = [case for cases in passes for case in _shuffled(cases)], WAITING_SECONDS
+        self.observer.expect(queue)
+        while queue:
+            began = time.monotonic()
+            case = self.first_ready(queue, patience) or queue[0]
+            patience -= time.monotonic() - began
+            queue.remove(case)
+            self.measure(case)
 
-    def measure(self, cases: Sequence[Case]) -> None:
-        """Measure each in one more process. A case that once had no timing gets none."""
-        self.observer.expect(cases)
-        for case in cases:
-            earlier = self.results.get(case.name)
-            self.observer.begin(case)
-            if earlier is None or earlier.status == "ok":
-                with self._cores():
-                    began = time.monotonic()
-                    latest = self._attempt(case, earlier.recipe if earlier else self.plan.recipe)
-                    self.lengths[case.name] = time.monotonic() - began
-                self._record(merged(earlier, latest) if earlier and latest.status == "ok" else latest)
-            self.observer.end(self.results[case.name])
+    def first_ready(self, cases: Sequence[Case], patience: float) -> Case | None:
+        """A case whose cores are as far apart as usual, after waiting so many seconds at most for one."""
+        end, ready = time.monotonic() + patience, self._ready(cases)
+        if not ready and patience > 0:
+            self.observer.announce("the cores have moved; waiting for their usual places")
+        while not ready and time.monotonic() < end:
+            time.sleep(PAUSE_SECONDS)
+            ready = self._ready(cases)
+        return ready[0] if ready else None
+
+    def measure(self, case: Case) -> None:
+        """In one more process. A case that once had no timing gets none."""
+        earlier = self.results.get(case.name)
+        self.observer.begin(case)
+        if earlier is None or earlier.status == "ok":
+            with self._cores():
+                began = time.monotonic()
+                latest = self._attempt(case, earlier.recipe if earlier else self.plan.recipe)
+                self.lengths[case.name] = time.monotonic() - began
+            self._record(self._joined(earlier, latest) if earlier and latest.status == "ok" else latest)
+        self.observer.end(self.results[case.name])
 
     def ordered_results(self) -> list[Result]:
         return [self.results[case.name] for case in self.plan.cases if case.name in self.results]
+
+    def misplaced_results(self) -> list[Result]:
+        return list(filter(self._misplaced, self.ordered_results()))
+
+    def note_misplaced(self) -> None:
+        """Once no more processes are to come."""
+        for result in self.misplaced_results():
+            note = (
+                f"{result.framework_name} {result.style} on {result.threads} cores was timed while the cores were "
+                "not as far apart as usual, which can halve or double a time."
+            )
+            self._record(msgspec.structs.replace(result, notes=[*result.notes, note]))
+
+    def _ready(self, cases: Sequence[Case]) -> list[Case]:
+        """Where cores often move, cases on several go first while they can. The others then fill the bad spells."""
+        placements = {case: self.placements.get(case.name) for case in cases}
+        with self._cores():
+            moved = {each for each in set(placements.values()) if each and not each.usual_now()}
+        urgent = {each for each in set(placements.values()) if each and each.restless}
+        ready = [case for case in cases if placements[case] not in moved]
+        return sorted(ready, key=lambda case: placements[case] not in urgent)
+
+    def _misplaced(self, result: Result) -> bool:
+        """Whether it was timed while its cores were not as far apart as usual."""
+        placement, handover = self.placements.get(result.name), result.handover_seconds
+        return bool(placement and handover and not placement.is_usual(handover))
 
     def _prepare(self) -> None:
         """Install everything first, so that no installation runs beside or between timings."""
@@ -98,6 +144,12 @@ class Scheduler:
             return _refused(case, error)
         except OSError as error:  # a full disk, above all
             return _refused(case, Failed(f"a file couldn't be written or read: {error}"))
+
+    def _joined(self, earlier: Result, latest: Result) -> Result:
+        """Cases are ranked at one placement, so a process at another counts only for want of a better."""
+        if self._misplaced(earlier) == self._misplaced(latest):
+            return merged(earlier, latest)
+        return earlier if self._misplaced(latest) else msgspec.structs.replace(latest, notes=earlier.notes)
 
     def _record(self, result: Result) -> None:
         result = msgspec.structs.replace(result, reason=scrub(result.reason), notes=list(map(scrub, result.notes)))
@@ -130,6 +182,13 @@ def check_support(case: Case) -> None:
         raise Unsupported(f"{manifest.title} doesn't run on a {case.device.upper()}")
     if case.precision not in precisions:
         raise Unsupported(f"{manifest.title} has no {case.precision} on a {case.device.upper()}")
+
+
+def _placements(plan: Plan) -> dict[str, Placement]:
+    """By the names of the sampled cases on several cores. A whole training outlasts any placement."""
+    cores = {case.name: watched_cores(case, plan) for case in plan.cases if plan.mode == "sample"}
+    placements = {each: Placement(each) for each in set(cores.values()) if len(each) > 1}
+    return {name: placements[each] for name, each in cores.items() if each in placements}
 
 
 def _shuffled(cases: list[Case]) -> list[Case]:

@@ -102,6 +102,8 @@ def _remarks(changes: Sequence[Change]) -> list[str]:
         remarks.append(f"{_some([f'{case.model} in {case.framework_name}' for case in cases])}: {reason}")
     if left_out := [change.case for change in changes if change.verdict == "not selected"]:
         remarks.append(f"Not selected now, so not compared: {_some(list(map(_title, left_out)))}.")
+    if moved := [_title(change.case) for change in changes if (ratio := change.ratio()) and ratio.moved]:
+        remarks.append(f"The cores were not as far apart as in the baseline, so the interval is wide: {_some(moved)}.")
     if unsure := [change for change in changes if change.verdict == "inconclusive"]:
         sides = [side for change in unsure for side in (change.before, change.after) if side]
         crowded = any(too_crowded(crowding(side)) for side in sides)

@@ -27,8 +27,9 @@ CASE = {
 def timed():
     """A result with a process for each of the milliseconds, on a machine in the given state."""
 
-    def make(*milliseconds, calibration=1.0, lost=0.0, job="job", virtual=False, **fields):
-        state = Conditions(job=job, calibration_seconds=calibration, lost=[lost] * 3, virtual=virtual)
+    def make(*milliseconds, calibration=1.0, lost=0.0, job="job", virtual=False, handover=None, squeeze=1, **fields):
+        probes = {"virtual": virtual, "handover_seconds": handover, "squeeze": squeeze}
+        state = Conditions(job=job, calibration_seconds=calibration, lost=[lost] * 3, **probes)
         samples = [[each / 1000] * 3 for each in milliseconds]
         return Result(**CASE | {"samples": samples, "conditions": [state] * len(samples)} | fields)
 

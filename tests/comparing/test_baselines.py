@@ -1,5 +1,7 @@
 """Which saved runs become the default baseline."""
 
+from functools import partial
+
 import pytest
 
 from samestep.results.baselines import default_baseline
@@ -70,6 +72,15 @@ def test_runs_that_agree_add_their_processes(store, timed, baseline):
     store(timed(1))
     store(timed(1.01, 0.99), verdicts={timed(1).fullname: "same"})
     assert [len(result.samples) for result in baseline(timed(1)).results] == [3]
+
+
+def test_each_placement_of_the_cores_gets_a_baseline(store, timed, verdicts):
+    near, far = (partial(timed, threads=2, handover=handover) for handover in (3, 10))
+    store(far(1.6))
+    assert verdicts(near(1)) == ["inconclusive"]
+    for ms in (1, 1.1):
+        store(near(ms), verdicts={near(1).fullname: "inconclusive"})
+    assert [verdicts(each) for each in (near(1), near(1.2), far(1.6))] == [["same"], ["slower"], ["same"]]
 
 
 @pytest.mark.parametrize(("verdict", "ms", "then"), [("faster", 0.5, "slower"), ("slower", 2, "same")])

@@ -22,7 +22,7 @@ def test_a_crowded_case_is_in_doubt(timed):
     assert doubts.disturbed([timed(1, lost=0.02), crowded, timed(status="failed")]) == [crowded]
 
 
-@pytest.mark.parametrize(("now", "suspect"), [((1,), False), ((1.09,), True), ((2,), True), ((2, 2), False)])
+@pytest.mark.parametrize(("now", "suspect"), [((1,), False), ((1.09,), True), ((2, 2), True), ((2, 2, 2), False)])
 def test_a_gate_looks_again_near_its_limit_and_before_it_fails(timed, now, suspect):
     checks = check([Change(timed(1), timed(*now))], [Allowance.parse("median:10%")])
     assert bool(doubts.suspects(checks)) == suspect

@@ -9,6 +9,7 @@ from samestep.errors import BadInput
 from samestep.results.allowances import Allowance, check, objections
 from samestep.results.comparison import Change, compare
 from samestep.results.drift import CALIBRATED_SPREAD
+from samestep.results.records import merged
 from samestep.running.conditions import lost_shares
 from samestep.running.workers import Timed
 
@@ -30,13 +31,32 @@ def test_agreeing_processes_settle_a_verdict_and_disagreeing_ones_dont(timed):
     assert Change(timed(1, 1, 1), timed(0.8, 1.08, 1.45)).verdict == "inconclusive"
 
 
+def test_processes_that_disagree_now_also_cast_doubt_on_a_lone_baseline(timed):
+    assert Change(timed(1), timed(*[1.12, 1.14] * 3)).verdict == "slower"
+    assert Change(timed(1), timed(*[1.03, 1.24] * 3)).verdict == "inconclusive"
+
+
 @pytest.mark.parametrize(
-    ("threads", "virtual", "now", "fails"),
-    [(2, True, 1.4, False), (2, True, 2.5, True), (1, True, 1.4, True), (2, False, 1.4, True)],
+    ("before", "now", "ms", "verdict"),
+    [
+        ({"handover": 3}, {"handover": 4}, 1.2, "slower"),
+        ({"handover": 3}, {"handover": 10}, 1.7, "inconclusive"),
+        ({"handover": 10}, {"handover": 3}, 1.0, "inconclusive"),
+        ({"handover": 3}, {"handover": 10}, 3.0, "slower"),
+        ({"virtual": True}, {"handover": 3}, 1.2, "inconclusive"),
+        ({}, {"handover": 3}, 1.2, "slower"),
+    ],
+    ids=["unmoved", "moved apart", "moved together", "beyond any move", "unknown virtual cores", "real cores"],
 )
-def test_several_virtual_cores_vary_more_between_runs(timed, threads, virtual, now, fails):
-    change = Change(*(timed(each, each, threads=threads, virtual=virtual) for each in (1, now)))
-    assert bool(objections([change], TEN_PERCENT)) == fails
+def test_cores_that_moved_are_not_slower_code(timed, before, now, ms, verdict):
+    assert Change(timed(1, threads=2, **before), timed(ms, threads=2, **now)).verdict == verdict
+
+
+def test_a_process_with_a_squeezed_cache_counts_for_little(timed):
+    squeezed = timed(1.35, squeeze=1.9)
+    assert Change(timed(1), squeezed).verdict == "inconclusive"
+    assert Change(timed(1), merged(squeezed, timed(1))).verdict == "same"
+    assert Change(timed(1), timed(1.35, squeeze=1.1)).verdict == "slower"
 
 
 def test_a_slower_machine_is_not_slower_code(timed):
