@@ -6,7 +6,7 @@ from jax import Array, lax
 from samestep.contract import PADDING
 
 from .layers import Network
-from .training import State, differentiate, update
+from .training import State, averaged, differentiate, update
 
 
 def distinct(tokens: Array, vocabulary: int) -> tuple[Array, Array]:
@@ -29,12 +29,13 @@ def sparse_step(network: Network, state: State, tokens: Array, labels: Array) ->
     looked_up = {embedding.name: {"table": table.at[rows].get(mode="clip")}}
     state, loss, gradients = differentiate(network, state._replace(params=others | looked_up), inputs, labels)
 
-    per_row = gradients.pop(embedding.name)["table"] / lax.axis_size(network.axes)
+    scale = -job.optimizer.learning_rate if job.optimizer.stateless else 1
+    per_row = gradients.pop(embedding.name)["table"] * (scale / lax.axis_size(network.axes))
     rows, per_row = lax.all_gather((rows, per_row), network.axes, tiled=True)
-    loss, gradients = lax.pmean((loss, gradients), network.axes)
+    loss, gradients = averaged((loss, gradients), network.axes)
     if job.optimizer.stateless:
         state = update(job, state._replace(params=others), gradients)
-        table = table.at[rows].add(-job.optimizer.learning_rate * per_row, mode="drop")
+        table = table.at[rows].add(per_row, mode="drop")
         return state._replace(params=state.params | {embedding.name: {"table": table}}), loss
     gradients[embedding.name] = {"table": jnp.zeros_like(table).at[rows].add(per_row, mode="drop")}
     return update(job, state._replace(params=others | {embedding.name: {"table": table}}), gradients), loss

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from samestep.contract import Job, Layer
 
-from . import images, recurrent
+from . import direct, images, recurrent
 from .layers import KINDS, Apply, Network
 
 Layers = tuple[Layer, ...]
@@ -19,6 +19,7 @@ FUSED_KINDS: dict[str, Apply] = KINDS | {
     "batch_first": lambda net, layer, x: x.transpose(3, 1, 2, 0),
     "conv": images.conv,
     "conv_max_pool": images.conv_max_pool,
+    "direct_conv_max_pool": direct.conv_max_pool,
     "flat_dense": images.flat_dense,
     **dict.fromkeys(TILED, lambda net, layer, x: images.tiled_pool(layer, x)),
     "embedding": lambda net, layer, x: net.weight(layer, "table"),  # `sparse_step` has looked the rows up
@@ -27,11 +28,15 @@ FUSED_KINDS: dict[str, Apply] = KINDS | {
 
 
 def fuse(job: Job, axes: tuple[str, ...]) -> Network:
-    layers = _thin_start(_cheaper_pools(job.layers), THIN[job.device])
+    layers = _thin_start(_cheaper_pools(job.layers), job.device)
     if job.device == "cpu" and _kinds(layers[:2]) == ("embedding", "lstm"):
         layers = (_joined("embedded_lstm", layers[:2]), *layers[2:])
     lstm = recurrent.cpu_lstm if job.device == "cpu" else recurrent.gpu_lstm
     return Network(replace(job, layers=layers), FUSED_KINDS | {"lstm": lstm}, axes)
+
+
+def compiler_options(network: Network) -> dict[str, bool]:
+    return direct.REORDERED_SUMS if "direct_conv_max_pool" in _kinds(network.job.layers) else {}
 
 
 def _kinds(layers: Layers) -> tuple[str, ...]:
@@ -52,15 +57,16 @@ def _cheaper_pools(layers: Layers) -> Layers:
     return tuple(result)
 
 
-def _thin_start(layers: Layers, thin: int) -> Layers:
+def _thin_start(layers: Layers, device: str) -> Layers:
     """Put the batch last for as long as the model begins with thin convolutions, pools and activations."""
     start: list[Layer] = []
     while True:
         layer, following = layers[0], layers[1:2]
-        if layer.kind == "conv2d" and layer.input[2] <= thin:
+        if layer.kind == "conv2d" and layer.input[2] <= THIN[device]:
             pooled = _kinds(following) == ("tiled_max_pool",) and following[0].window == 2
             if pooled and layer.stride == 1 and layer.input[2] <= THINNEST:
-                start.append(_joined("conv_max_pool", layers[:2]))
+                is_direct = device == "cpu" and not start and layer.window <= direct.WIDEST
+                start.append(_joined("direct_conv_max_pool" if is_direct else "conv_max_pool", layers[:2]))
             else:
                 start.append(replace(layer, kind="conv"))
         elif start and layer.kind in (*RISING, "gelu", *TILED):

@@ -16,15 +16,23 @@ from samestep.contract import Layer
 from .layers import Pass, dense, lstm_cell, lstm_output
 
 CHUNK = 128  # rows that are projected, or skipped, together
-UNROLLED = 64  # tokens; compiling takes longer with each
+UNROLLED = 64  # the most tokens that are written out; compiling takes longer with each
 
 _TRUSTED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
 Arrays = tuple[Array, ...]
 
+_stored = lax.optimization_barrier
+"""Keeps a value out of its readers' loops, which would each compute it again, or stall on its copy from memory."""
+
 
 def _tanh(x: Array) -> Array:
     return 2 * jax.nn.sigmoid(2 * x) - 1  # XLA's tanh takes twice as long on a CPU
+
+
+def _by_tokens(step: Callable[[Arrays, Any], Any], start: Arrays, tokens: Any, reverse: bool = False) -> Any:
+    """Written out, a scan needs no arrays over all tokens, which a CPU would zero, fill and slice."""
+    return lax.scan(step, start, tokens, reverse=reverse, unroll=len(jax.tree.leaves(tokens)[0]) <= UNROLLED)
 
 
 def _by_chunks(places: Array, body: Callable[[Array, Any], Any], start: Any) -> Any:
@@ -43,43 +51,43 @@ def _gathering_forward(
 ) -> tuple[Array, Arrays]:
     blank = jnp.zeros((len(chunks), CHUNK, len(bias)))
     projected = _by_chunks(places, lambda n, into: into.at[n].set(chunks[n] @ kernel + bias), blank)
-    projected = projected.reshape(-1, len(bias))
+    rows = projected.reshape(-1, len(bias))
     stretch = jnp.repeat(jnp.float32([1, 1, 2, 1]), len(recurrent))  # makes g's sigmoid a tanh
 
     def step(carry: Arrays, place: Array) -> tuple[Arrays, Arrays]:
         h, before = carry
-        # A barrier keeps a copy from memory out of the arithmetic's loop, which would stall on it.
-        gates = lax.optimization_barrier(projected.at[place].get(**_TRUSTED)) + h @ recurrent
-        gates = jax.nn.sigmoid(gates * stretch) * stretch + (1 - stretch)
+        gates = _stored(rows.at[place].get(**_TRUSTED)) + h @ recurrent
+        gates = _stored(jax.nn.sigmoid(gates * stretch) * stretch + (1 - stretch))
         i, f, g, o = jnp.split(gates, 4, axis=1)
-        c = f * before + i * g
-        h = o * _tanh(c)
-        return (h, c), (h, gates, before)
+        c = _stored(f * before + i * g)
+        h = _stored(o * _tanh(c))
+        return (h, c), (h, gates, before, c)
 
     zeros = jnp.zeros((places.shape[1], len(recurrent)))
-    _, saved = lax.scan(step, (zeros, zeros), places)
-    return saved[0], (chunks, places, kernel, recurrent, *saved)
+    last, saved = _by_tokens(step, (zeros, zeros), places)
+    rows, _ = _stored((rows, last))  # once they are read, their memory can hold their gradients
+    return saved[0], (chunks, places, kernel, recurrent, rows.reshape(projected.shape), *saved)
 
 
 def _gathering_backward(kept: Arrays, doutputs: Array) -> tuple[Array | None, ...]:
-    """Each token's gradient is added to its row's and to the recurrent kernel's while it is in the cache."""
-    chunks, places, kernel, recurrent, *saved = kept
+    """Each token's gradient is added to its row's while it is in the cache."""
+    chunks, places, kernel, recurrent, projected, outputs, *saved = kept
+    back = _stored(recurrent.T)
 
-    def step(carry: Arrays, token: Arrays) -> tuple[Arrays, None]:
-        dgates, dc, dprojected, drecurrent = carry
-        place, doutput, h, gates, before = lax.optimization_barrier(token)
-        dh = doutput + dgates @ recurrent.T
-        drecurrent += h.T @ dgates
+    def step(carry: Arrays, token: Arrays) -> tuple[Arrays, Array]:
+        (dh, dc, dprojected), (place, doutput, h, gates, before, c) = carry, token
         i, f, g, o = jnp.split(gates, 4, axis=1)
-        squashed = _tanh(f * before + i * g)
-        dc += dh * o * (1 - squashed**2)
+        dh += doutput
+        dc = _stored(dc + dh * o * (1 - _tanh(c) ** 2))
         parts = dc * g * i * (1 - i), dc * before * f * (1 - f), dc * i * (1 - g**2), dh * h * (1 - o)
-        dgates = jnp.concatenate(parts, axis=1)
-        return (dgates, dc * f, dprojected.at[place].add(dgates, **_TRUSTED), drecurrent), None
+        dgates = _stored(jnp.concatenate(parts, axis=1))
+        dgates, dprojected = _stored((dgates, dprojected.at[place].add(dgates, **_TRUSTED)))
+        return (dgates @ back, dc * f, dprojected), dgates
 
-    blank = jnp.zeros((len(chunks) * CHUNK, kernel.shape[1]))
-    zeros = jnp.zeros_like(saved[1][0]), jnp.zeros_like(doutputs[0]), blank, jnp.zeros_like(recurrent)
-    (_, _, dprojected, drecurrent), _ = lax.scan(step, zeros, (places, doutputs, *saved), reverse=True)
+    blank = _by_chunks(places, lambda n, used: used.at[n].set(0), projected).reshape(-1, kernel.shape[1])
+    zeros = jnp.zeros_like(doutputs[0])
+    (_, _, dprojected), dgates = _by_tokens(step, (zeros, zeros, blank), (places, doutputs, outputs, *saved), True)
+    drecurrent = _stored(outputs[:-1].reshape(-1, len(recurrent)).T) @ dgates[1:].reshape(-1, len(back))
 
     def unproject(n: Array, sums: Arrays) -> Arrays:
         dchunks, dkernel, dbias = sums
@@ -121,7 +129,7 @@ def _unrolled_forward(projected: Array, recurrent: Array) -> tuple[Array, Arrays
     def step(carry: Arrays, gates: Array) -> tuple[Arrays, Arrays]:
         previous, before = carry
         product = previous @ recurrent
-        h, c = lax.optimization_barrier(lstm_cell(gates + product, before))  # or later tokens compute it again
+        h, c = _stored(lstm_cell(gates + product, before))  # or later tokens compute it again
         return (h, c), (h, product, before)
 
     zeros = jnp.zeros((projected.shape[1], len(recurrent)))
@@ -132,18 +140,18 @@ def _unrolled_forward(projected: Array, recurrent: Array) -> tuple[Array, Arrays
 def _unrolled_backward(kept: Arrays, doutputs: Array) -> Arrays:
     """The recurrent kernel's gradient is one product after the loop."""
     projected, recurrent, outputs, products, befores = kept
-    by_gate = lax.optimization_barrier(jnp.stack(jnp.split(recurrent.T, 4)))
+    by_gate = _stored(jnp.stack(jnp.split(recurrent.T, 4)))
 
     def step(carry: Arrays, token: Arrays) -> tuple[Arrays, Array]:
         (dhs, dc), (doutput, gates, product, before) = carry, token
         dgates, dc = jax.vjp(lstm_cell, gates + product, before)[1]((sum(jnp.unstack(dhs), doutput), dc))
-        dgates, dc = lax.optimization_barrier((jnp.stack(jnp.split(dgates, 4, axis=1)), dc))
+        dgates, dc = _stored((jnp.stack(jnp.split(dgates, 4, axis=1)), dc))
         return (dgates @ by_gate, dc), dgates  # four short products, which the next token's kernel adds up
 
     zeros = jnp.zeros_like(outputs, shape=(4, *outputs.shape[1:])), jnp.zeros_like(befores[0])
     tokens = doutputs, projected, products, befores
     _, dgates = lax.scan(step, zeros, tokens, reverse=True, unroll=UNROLLED)
-    dgates = lax.optimization_barrier(dgates.swapaxes(1, 2).reshape(projected.shape))
+    dgates = _stored(dgates.swapaxes(1, 2).reshape(projected.shape))
     previous = jnp.concatenate([jnp.zeros_like(outputs[:1]), outputs[:-1]])
     return dgates, jnp.einsum("tbu,tbg->ug", previous, dgates)
 

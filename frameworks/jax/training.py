@@ -1,17 +1,19 @@
 """What both styles share: the state, the loss and the update, all pure."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
 import optax
 from jax import Array, lax
+from jax.flatten_util import ravel_pytree
 
 from samestep.contract import ADAM_BETA1, ADAM_BETA2, ADAM_EPSILON, STATISTICS, Job, Optimizer, Weights, walk
 
 from .layers import Network, Tensors
 
 BUFFERS = (*STATISTICS, "mask")
+Tree = TypeVar("Tree")
 
 
 class State(NamedTuple):
@@ -60,6 +62,14 @@ def differentiate(network: Network, state: State, inputs: Array, labels: Array) 
     return state._replace(buffers=buffers, key=next_key), loss, gradients
 
 
+def averaged(tree: Tree, axes: tuple[str, ...]) -> Tree:
+    """The mean over the shards. As one array, because CPU devices meet, and sleep, once for each."""
+    if not axes:
+        return tree
+    flat, unflatten = ravel_pytree(tree)
+    return unflatten(lax.pmean(flat, axes))
+
+
 def update(job: Job, state: State, gradients: Tensors) -> State:
     updates, moments = optimizer(job.optimizer).update(gradients, state.moments)
     return state._replace(params=optax.apply_updates(state.params, updates), moments=moments)
@@ -67,7 +77,7 @@ def update(job: Job, state: State, gradients: Tensors) -> State:
 
 def step(network: Network, state: State, inputs: Array, labels: Array) -> tuple[State, Array]:
     state, loss, gradients = differentiate(network, state, inputs, labels)
-    loss, gradients = lax.pmean((loss, gradients), network.axes)
+    loss, gradients = averaged((loss, gradients), network.axes)
     return update(network.job, state, gradients), loss
 
 

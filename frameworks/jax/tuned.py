@@ -12,7 +12,7 @@ from samestep import contract
 from samestep.contract import Job, Weights, walk
 
 from .embeddings import sparse_step
-from .fused import fuse
+from .fused import compiler_options, fuse
 from .layers import Network
 from .training import State, Training, step
 
@@ -56,6 +56,7 @@ class Tuned(Training):
         jax.block_until_ready(self.data)
 
         self.step = partial(sparse_step if job.layers[0].kind == "embedding" else step, network)
+        self.options = compiler_options(network)
         self.length = _program_steps(network.job)
         if self.length:
             self.programs = {n: self._compile(partial(self._written_out, n)) for n in {self.length, 1}}
@@ -103,4 +104,4 @@ class Tuned(Training):
         specs = (WHOLE, shared_out(self.mesh), *[WHOLE] * len(counts))
         sharded = jax.shard_map(program, mesh=self.mesh, in_specs=specs, out_specs=WHOLE, check_vma=False)
         carry = self.state, np.int32(0), np.float32(0)
-        return jax.jit(sharded, donate_argnums=0).lower(carry, self.data, *counts).compile()
+        return jax.jit(sharded, donate_argnums=0).lower(carry, self.data, *counts).compile(self.options)
