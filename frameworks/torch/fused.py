@@ -1,6 +1,7 @@
 """Layers in forms that are algebraically equal and faster. They keep the weights of the plain ones."""
 
 import itertools
+import math
 from collections import OrderedDict
 from functools import cache
 from pathlib import Path
@@ -47,8 +48,14 @@ class OneDnnDense(nn.Linear):
 class NarrowDense(nn.Linear):
     """As a sum of products, which the compiler can join to the loss and the update. A BLAS call it can't."""
 
+    def __init__(self, layer: Layer, shards: int) -> None:
+        super().__init__(layer.input[-1], layer.output[-1])
+        self.shards = shards
+
     def forward(self, x: Tensor) -> Tensor:
-        return (x[..., None, :] * self.weight).sum(-1) + self.bias
+        # With a view of the weight for each core, a core sums the gradient of the rows that its own cache holds.
+        rows, weight = x.reshape(self.shards, -1, 1, x.shape[-1]), self.weight.expand(self.shards, 1, -1, -1)
+        return (rows * weight).sum(-1).reshape(*x.shape[:-1], -1) + self.bias
 
 
 class SelfAttention(Attention):
@@ -143,7 +150,7 @@ def reformulated(job: Job, layers: tuple[Layer, ...]) -> Chain:
 def _module(job: Job, layer: Layer) -> nn.Module:
     match layer.kind:
         case "dense" | "classifier" if compiles(job) and layer.output[-1] <= NARROW[job.device]:
-            return NarrowDense(layer.input[-1], layer.output[-1])
+            return NarrowDense(layer, math.gcd(job.batch_size, job.threads) if job.device == "cpu" else 1)
         case "dense" | "classifier" if _onednn_pays(job):
             return OneDnnDense(layer.input[-1], layer.output[-1])
         case "conv2d" if _thin_first(job, layer) and layer.stride == 2 and job.device == "gpu":
