@@ -30,7 +30,10 @@ NEIGHBOUR = "import numpy\nmemory = numpy.ones(2**23)\nwhile True: memory += 1"
 def run(folder, frameworks, *options):
     folder.mkdir(exist_ok=True)
     select = [f"--framework={each}" for each in frameworks] + [f"--model={model}" for model in LAYERS]
-    select += [f"--data={HERE / name}.toml" for name in ("digits", "table")] + ["--style=tuned", "--threads=1"]
+    select += [f"--data={HERE / name}.toml" for name in ("digits", "table")] + [
+        "--style=tuned",
+        f"--threads={given.threads}",
+    ]
     began = time.monotonic()
     with (folder / "output.txt").open("w") as log:
         command = [sys.executable, "-m", "samestep", "run", *select, *options]
@@ -47,7 +50,7 @@ def run(folder, frameworks, *options):
 
 @contextmanager
 def neighbour():
-    """Streams 64 MB through the caches of the core that the cases get."""
+    """Streams 64 MB through the caches of the first core that the cases get."""
     process = subprocess.Popen(["taskset", "-c", str(usable_cores()[0]), sys.executable, "-c", NEIGHBOUR])
     try:
         yield
@@ -93,6 +96,7 @@ def summarise(folder):
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("folder", type=Path, metavar="FOLDER")
 parser.add_argument("numbers", type=int, nargs="*", metavar="NUMBER", help="the trials to add")
+parser.add_argument("--threads", type=int, default=1)
 given = parser.parse_args()
 for number in given.numbers:
     trial(given.folder.absolute() / str(number), number)

@@ -72,8 +72,9 @@ class Driver:
             try:
                 self.scheduler.run()
                 settler = doubts.Settler(self.scheduler)
-                left = settler.settle(self.scheduler.misplaced_results, doubts.MOST_PROCESSES, doubts.SECONDS)
+                left = settler.settle_misplaced()
                 self.gate.judge(settler, self.saving.storage)
+                self.scheduler.placements.aim_at(self.scheduler.ordered_results())
                 settler.settle(self._in_doubt, doubts.MOST_PROCESSES, left)
                 self.scheduler.note_misplaced()
             except KeyboardInterrupt:  # go on to hand in and save what has finished

@@ -16,6 +16,8 @@ Statistic = Callable[[Sequence[float]], float]
 CALIBRATED_SPREAD = 0.03
 """The standard deviation between calibrated processes that is assumed until several have been timed."""
 RUN_SPREAD = 0.015  # what all the processes of a run have in common, and the calibration misses
+STALLING = 0.2  # from this lost share on, threads that spin for each other can take a hundred times as long
+STALLED = 4.0  # the error then
 MOVED = 1.5  # a handover that differs by this factor is between other cores
 CROWDING = 0.25  # the error for each share of a core that others took: they also empty its caches
 CROWDING_OF_THREADS = 1.0  # and a thread that is put aside holds up all the others
@@ -54,13 +56,15 @@ def placed_alike(first: Result, second: Result) -> bool:
 
 def crowding(result: Result) -> list[float]:
     """For each process, the standard error that other programs added, on its cores or in their last cache."""
-    weight = CROWDING if result.threads == 1 else CROWDING_OF_THREADS * result.threads
-    return [
-        weight * statistics.median(each.lost) + SQUEEZE * max(0, math.log(each.squeeze / HARMLESS_SQUEEZE))
-        if each
-        else 0
-        for each in _conditions(result)
-    ]
+    return [_crowding(each, result.threads) if each else 0 for each in _conditions(result)]
+
+
+def _crowding(conditions: Conditions, threads: int) -> float:
+    lost = statistics.median(conditions.lost)
+    if threads > 1 and lost > STALLING:
+        return STALLED
+    weight = CROWDING if threads == 1 else CROWDING_OF_THREADS * threads
+    return weight * lost + SQUEEZE * max(0, math.log(conditions.squeeze / HARMLESS_SQUEEZE))
 
 
 def too_crowded(errors: Sequence[float]) -> bool:

@@ -69,8 +69,8 @@ class Watch:
         with on_core(next(self.turns)):
             self.calibrations.append(statistics.geometric_mean(map(_cpu_seconds, (_multiply, _dispatch))))
             self.cache_times.append(cache_seconds())
-        if len(self.cores) > 1:
-            self.handovers.append(handover_seconds(self.cores))
+        if len(self.cores) > 1 and (handover := handover_seconds(self.cores)):
+            self.handovers.append(handover)
         self.due = time.monotonic() + PAUSE_SECONDS
 
     def _counters(self) -> Array:

@@ -23,6 +23,11 @@ class Settler:
         self.scheduler = scheduler
         self.crowded_in_a_row = 0
 
+    def settle_misplaced(self) -> float:
+        """Returns the seconds left for other doubts. A short run doesn't wait long for its cores."""
+        allowed = min(SECONDS, sum(self.scheduler.lengths.values()) / 2)
+        return SECONDS - allowed + self.settle(self.scheduler.misplaced_results, MOST_PROCESSES, allowed)
+
     def settle(self, doubtful: Callable[[], Iterable[Result]], most: int, seconds: float) -> float:
         """Measure in passes over what is still `doubtful`, the most pressing first. Returns the seconds left."""
         scheduler, end = self.scheduler, time.monotonic() + seconds

@@ -11,7 +11,6 @@ import numpy as np
 
 from samestep import cache
 from samestep.contract import Array
-from samestep.results.drift import same_distance
 from samestep.results.machine import this_machine
 from samestep.results.writing import write_whole
 
@@ -19,6 +18,7 @@ HANDED_BYTES = 2**18  # they fit a core's own cache
 CACHED_BYTES = 20 * 2**20  # they fit a last cache that nobody else fills
 KEEPING_SECONDS = 0.002
 LAPS = 5
+MOVING_SECONDS = 0.0005  # at most, for a thread to reach a free core
 KEPT_READINGS = 300
 
 
@@ -32,14 +32,19 @@ def on_core(core: int) -> Iterator[None]:
         os.sched_setaffinity(0, allowed)
 
 
-def handover_seconds(cores: Sequence[int]) -> float:
-    """The time that a core takes to change an array which the one before it has just changed."""
+def handover_seconds(cores: Sequence[int]) -> float | None:
+    """The time that a core takes to change an array which the one before it has just changed.
+
+    None if the probe had to queue for the cores, because the program before it will have emptied their caches.
+    """
 
     def take_over(core: int) -> float:
         with on_core(core):
             return _change(HANDED_BYTES)
 
-    return statistics.median(statistics.fmean(map(take_over, cores)) for _ in range(LAPS))
+    began = time.perf_counter()
+    laps = [statistics.fmean(map(take_over, cores)) for _ in range(LAPS)]
+    return statistics.median(laps) if time.perf_counter() - began < LAPS * len(cores) * MOVING_SECONDS else None
 
 
 def cache_seconds() -> float:
@@ -82,21 +87,3 @@ class Readings:
     def usual(self) -> float:
         """The lower quartile: a good state that is common. A median would flip between two equally common ones."""
         return sorted(self.seen)[len(self.seen) // 4]
-
-
-class Placement:
-    """How far apart some cores usually are."""
-
-    def __init__(self, cores: Sequence[int]) -> None:
-        self.cores, self.readings = cores, Readings("handover", cores)
-
-    def is_usual(self, handover: float) -> bool:
-        return not self.readings.seen or same_distance(handover, self.readings.usual)
-
-    def usual_now(self) -> bool:
-        self.readings.add(handover := handover_seconds(self.cores))
-        return self.is_usual(handover)
-
-    @property
-    def restless(self) -> bool:
-        return statistics.fmean(map(self.is_usual, self.readings.seen)) < 0.9

@@ -13,19 +13,20 @@ from filelock import Timeout
 from samestep import cache
 from samestep.errors import Failed, NoTiming, Unsupported
 from samestep.results.privacy import scrub
-from samestep.results.records import Result, merged
+from samestep.results.records import Result
 from samestep.running.case import Case
 from samestep.running.cores import usable_cores
 from samestep.running.diagnosis import OutOfMemory
 from samestep.running.fitting import advice
 from samestep.running.journal import Journal
-from samestep.running.measuring import Measurement, watched_cores
+from samestep.running.measuring import Measurement
+from samestep.running.placements import Placements
 from samestep.running.plan import Plan
-from samestep.running.probes import Placement
 from samestep.running.recipes import take_best
 from samestep.running.sites import Site, site_for
 
-WAITING_SECONDS = 30.0  # in all, for cores that have moved
+WAITING_SHARE = 0.15  # of the time spent measuring, for cores that have moved
+MISPLACED = "the cores were not as far apart as usual, which can halve or double a time."
 PAUSE_SECONDS = 1.0
 
 
@@ -49,7 +50,7 @@ class Scheduler:
         self.lengths: dict[str, float] = {}
         """The seconds that each case's last measurement took."""
         self._sites: dict[str, Site] = {}
-        self.placements = _placements(plan)
+        self.placements = Placements(plan)
 
     def run(self) -> None:
         for result in self.journal.earlier().values() if self.plan.resume else ():
@@ -59,7 +60,7 @@ class Scheduler:
             [case for case in self.plan.cases if case.name in self._sites and self._processes(case) <= done]
             for done in range(self.plan.repeat)
         ]
-        queue, patience = [case for cases in passes for case in _shuffled(cases)], WAITING_SECONDS
+        queue, patience = [case for cases in passes for case in _shuffled(cases)], 0.0
         self.observer.expect(queue)
         while queue:
             began = time.monotonic()
@@ -67,15 +68,16 @@ class Scheduler:
             patience -= time.monotonic() - began
             queue.remove(case)
             self.measure(case)
+            patience += WAITING_SHARE * self.lengths.get(case.name, 0)
 
     def first_ready(self, cases: Sequence[Case], patience: float) -> Case | None:
-        """A case whose cores are as far apart as usual, after waiting so many seconds at most for one."""
-        end, ready = time.monotonic() + patience, self._ready(cases)
-        if not ready and patience > 0:
-            self.observer.announce("the cores have moved; waiting for their usual places")
-        while not ready and time.monotonic() < end:
+        """A case whose cores are as far apart as they should be, after waiting so many seconds at most for one."""
+        end, ready = time.monotonic() + patience, self._ready(cases, remember=True)
+        if not ready and patience > PAUSE_SECONDS:
+            self.observer.announce("the cores have moved; waiting for them to return")
+        while not ready and time.monotonic() + PAUSE_SECONDS < end:
             time.sleep(PAUSE_SECONDS)
-            ready = self._ready(cases)
+            ready = self._ready(cases, remember=False)  # or waiting for a state would make it seem rare
         return ready[0] if ready else None
 
     def measure(self, case: Case) -> None:
@@ -87,37 +89,25 @@ class Scheduler:
                 began = time.monotonic()
                 latest = self._attempt(case, earlier.recipe if earlier else self.plan.recipe)
                 self.lengths[case.name] = time.monotonic() - began
-            self._record(self._joined(earlier, latest) if earlier and latest.status == "ok" else latest)
+            self._record(self.placements.joined(earlier, latest) if earlier and latest.status == "ok" else latest)
         self.observer.end(self.results[case.name])
 
     def ordered_results(self) -> list[Result]:
         return [self.results[case.name] for case in self.plan.cases if case.name in self.results]
 
     def misplaced_results(self) -> list[Result]:
-        return list(filter(self._misplaced, self.ordered_results()))
+        return self.placements.misplaced(self.ordered_results())
 
     def note_misplaced(self) -> None:
         """Once no more processes are to come."""
+        self.placements.aim_at([])
         for result in self.misplaced_results():
-            note = (
-                f"{result.framework_name} {result.style} on {result.threads} cores was timed while the cores were "
-                "not as far apart as usual, which can halve or double a time."
-            )
+            note = f"{result.framework_name} {result.style} on {result.threads} cores: {MISPLACED}"
             self._record(msgspec.structs.replace(result, notes=[*result.notes, note]))
 
-    def _ready(self, cases: Sequence[Case]) -> list[Case]:
-        """Where cores often move, cases on several go first while they can. The others then fill the bad spells."""
-        placements = {case: self.placements.get(case.name) for case in cases}
+    def _ready(self, cases: Sequence[Case], remember: bool) -> list[Case]:
         with self._cores():
-            moved = {each for each in set(placements.values()) if each and not each.usual_now()}
-        urgent = {each for each in set(placements.values()) if each and each.restless}
-        ready = [case for case in cases if placements[case] not in moved]
-        return sorted(ready, key=lambda case: placements[case] not in urgent)
-
-    def _misplaced(self, result: Result) -> bool:
-        """Whether it was timed while its cores were not as far apart as usual."""
-        placement, handover = self.placements.get(result.name), result.handover_seconds
-        return bool(placement and handover and not placement.is_usual(handover))
+            return self.placements.ready(cases, remember)
 
     def _prepare(self) -> None:
         """Install everything first, so that no installation runs beside or between timings."""
@@ -144,12 +134,6 @@ class Scheduler:
             return _refused(case, error)
         except OSError as error:  # a full disk, above all
             return _refused(case, Failed(f"a file couldn't be written or read: {error}"))
-
-    def _joined(self, earlier: Result, latest: Result) -> Result:
-        """Cases are ranked at one placement, so a process at another counts only for want of a better."""
-        if self._misplaced(earlier) == self._misplaced(latest):
-            return merged(earlier, latest)
-        return earlier if self._misplaced(latest) else msgspec.structs.replace(latest, notes=earlier.notes)
 
     def _record(self, result: Result) -> None:
         result = msgspec.structs.replace(result, reason=scrub(result.reason), notes=list(map(scrub, result.notes)))
@@ -182,13 +166,6 @@ def check_support(case: Case) -> None:
         raise Unsupported(f"{manifest.title} doesn't run on a {case.device.upper()}")
     if case.precision not in precisions:
         raise Unsupported(f"{manifest.title} has no {case.precision} on a {case.device.upper()}")
-
-
-def _placements(plan: Plan) -> dict[str, Placement]:
-    """By the names of the sampled cases on several cores. A whole training outlasts any placement."""
-    cores = {case.name: watched_cores(case, plan) for case in plan.cases if plan.mode == "sample"}
-    placements = {each: Placement(each) for each in set(cores.values()) if len(each) > 1}
-    return {name: placements[each] for name, each in cores.items() if each in placements}
 
 
 def _shuffled(cases: list[Case]) -> list[Case]:

@@ -108,7 +108,9 @@ def _remarks(changes: Sequence[Change]) -> list[str]:
         sides = [side for change in unsure for side in (change.before, change.after) if side]
         crowded = any(too_crowded(crowding(side)) for side in sides)
         remedy = (
-            "Other programs took the cores; run it when they are free" if crowded else "Try --repeat 3 on both sides"
+            "Other programs took the cores or their cache; run it when they are free"
+            if crowded
+            else "Try --repeat 3 on both sides"
         )
         remarks.append(f"Inconclusive: neither shown to differ nor to be within {MARGIN - 1:.0%}. {remedy}.")
     if any(change.ratio() for change in changes):
@@ -127,7 +129,7 @@ def _title(result: Result) -> str:
 
 
 def _interval(ratio: Estimate) -> str:
-    return f"{ratio.low:.2f} to {ratio.high:.2f}"
+    return f"{ratio.low:.2f} to {ratio.high:.2f}" if ratio.high < 1000 * ratio.low else "anything"
 
 
 def _time(result: Result | None) -> str:

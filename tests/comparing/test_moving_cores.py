@@ -2,7 +2,7 @@
 
 import pytest
 
-from samestep.running import conditions, doubts, probes
+from samestep.running import conditions, doubts, placements, probes
 from samestep.running.cores import CAN_PIN, usable_cores
 from samestep.running.plan import make_plan
 from samestep.running.scheduler import Scheduler
@@ -27,13 +27,12 @@ class Host(Progress):
 @pytest.fixture
 def scheduled(monkeypatch, small_model):
     def make(host, threads, history=(NEAR,) * 50):
-        monkeypatch.setattr("samestep.running.scheduler.WAITING_SECONDS", 0)
         monkeypatch.setattr(probes, "write_whole", lambda *_: None)
-        for module in (probes, conditions):
+        for module in (placements, conditions):
             monkeypatch.setattr(module, "handover_seconds", lambda _: host.distance)
         scheduler = Scheduler(make_plan({"framework": "numpy", "model": small_model(), "threads": threads}), host)
-        for placement in scheduler.placements.values():
-            placement.readings.seen = list(history)
+        for readings in scheduler.placements.readings.values():
+            readings.seen = list(history)
         scheduler.run()
         return scheduler
 
@@ -58,6 +57,13 @@ def test_a_process_on_moved_cores_gives_way_to_one_on_the_usual(scheduled):
     doubts.Settler(scheduler).settle(scheduler.misplaced_results, 3, 600)
     (result,) = scheduler.ordered_results()
     assert (len(result.samples), result.handover_seconds) == (1, NEAR)
+
+
+def test_a_case_is_measured_again_at_its_baselines_distance(scheduled):
+    baseline, scheduler = scheduled(Host(FAR), 2), scheduled(Host(NEAR, FAR), 2)
+    scheduler.placements.aim_at(baseline.ordered_results())
+    doubts.Settler(scheduler).settle(scheduler.misplaced_results, 3, 600)
+    assert [result.handover_seconds for result in scheduler.ordered_results()] == [FAR]
 
 
 def test_cores_that_stay_apart_end_the_waiting_and_are_noted(scheduled):

@@ -86,6 +86,10 @@ def test_a_neighbour_hides_a_small_slowdown_but_not_a_large_one(timed):
     assert objections([Change(timed(1), timed(4, lost=0.5))], TEN_PERCENT)
 
 
+def test_threads_that_stall_beside_a_neighbour_prove_nothing(timed):
+    assert Change(timed(1, threads=2), timed(200, 210, 190, threads=2, lost=0.5)).verdict == "inconclusive"
+
+
 @pytest.mark.parametrize(
     ("busy", "worked", "idled", "lost"),
     [(0.1, 1, 0, 0.5), (0.1, 0.5, 0.5, 0), (0.2, 1, 0, 0), (0.1, 0, 0, 0)],
