@@ -1,10 +1,12 @@
 """Every adapter, in every style and recipe, passes the same checks on the real framework."""
 
 from contextlib import ExitStack
+from dataclasses import replace
 
 import pytest
 
 from samestep.conformance.checks import CHECKS
+from samestep.conformance.suite import checks_by_recipe
 from samestep.running.case import Case
 from samestep.running.cores import usable_cores
 from samestep.running.environments import Environment
@@ -16,10 +18,11 @@ def combinations():
     threads = min(2, len(usable_cores()))
     for framework in choose_frameworks({}):
         for style in framework.manifest.styles:
-            cases = [(Case(framework, check.workload, style, threads=threads), check) for check in CHECKS]
-            ways = [(recipe, case, check) for case, check in cases for recipe in case.recipes()]
-            for recipe, case, check in sorted(ways, key=lambda way: way[0]):
-                yield pytest.param(case, recipe, check, id=f"{framework.name}-{recipe or style}-{check.name}")
+            like = Case(framework, CHECKS[0].workload, style, threads=threads)
+            for recipe, checks in checks_by_recipe(like).items():
+                for check in checks:
+                    case = replace(like, workload=check.workload)
+                    yield pytest.param(case, recipe, check, id=f"{framework.name}-{recipe or style}-{check.name}")
 
 
 @pytest.fixture(scope="module")
