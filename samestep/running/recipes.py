@@ -4,6 +4,7 @@ import msgspec
 
 from samestep import cache
 from samestep.errors import Failed, NoTiming
+from samestep.results.drift import placed_alike
 from samestep.results.machine import this_machine
 from samestep.results.records import Result
 from samestep.results.writing import write_whole
@@ -29,7 +30,8 @@ def take_best(measurement: Measurement, mode: Mode, recipe: str = "") -> Result:
         return measurement.take(choice.read_text(), mode)
     results, refusals = _try_each(measurement, fitting, "sample")
     best = min(results, key=lambda result: result.training_seconds)
-    if not any(isinstance(error, Failed) for error in refusals.values()):  # a fault is shown on every run
+    faulty = any(isinstance(error, Failed) for error in refusals.values())  # a fault is shown on every run
+    if not faulty and all(placed_alike(each, best) for each in results if each is not best):
         write_whole(choice, best.recipe.encode())
     return _noting(best if mode == "sample" else measurement.take(best.recipe, mode), refusals)
 

@@ -12,6 +12,7 @@ from filelock import Timeout
 
 from samestep import cache
 from samestep.errors import Failed, NoTiming, Unsupported
+from samestep.results.grid import grids
 from samestep.results.privacy import scrub
 from samestep.results.records import Result
 from samestep.running.case import Case
@@ -26,7 +27,6 @@ from samestep.running.recipes import take_best
 from samestep.running.sites import Site, site_for
 
 WAITING_SHARE = 0.15  # of the time spent measuring, for cores that have moved
-MISPLACED = "the cores were not as far apart as usual, which can halve or double a time."
 PAUSE_SECONDS = 1.0
 
 
@@ -99,11 +99,13 @@ class Scheduler:
         return self.placements.misplaced(self.ordered_results())
 
     def note_misplaced(self) -> None:
-        """Once no more processes are to come."""
+        """Once no more processes are to come. A table's cases share one note, which it shows once."""
         self.placements.aim_at([])
-        for result in self.misplaced_results():
-            note = f"{result.framework_name} {result.style} on {result.threads} cores: {MISPLACED}"
-            self._record(msgspec.structs.replace(result, notes=[*result.notes, note]))
+        for grid in grids(self.misplaced_results()):
+            cases = ", ".join(f"{each.framework_name} {each.style} on {each.threads}" for each in grid.results)
+            note = f"Timed while the cores were not as far apart as usual, which can halve or double a time: {cases}."
+            for result in grid.results:
+                self._record(msgspec.structs.replace(result, notes=[*result.notes, note]))
 
     def _ready(self, cases: Sequence[Case], remember: bool) -> list[Case]:
         with self._cores():
