@@ -71,14 +71,19 @@ class Driver:
             self.scheduler = Scheduler(replace(self.plan, cases=cases, mode=mode), progress)
             try:
                 self.scheduler.run()
-                settler = doubts.Settler(self.scheduler)
-                left = settler.settle_misplaced()
-                self.gate.judge(settler, self.saving.storage)
-                self.scheduler.placements.aim_at(self.scheduler.ordered_results())
-                settler.settle(self._in_doubt, doubts.MOST_PROCESSES, left)
-                self.scheduler.note_misplaced()
+                self._settle(self.scheduler)
             except KeyboardInterrupt:  # go on to hand in and save what has finished
                 self.interrupted = True
+
+    def _settle(self, scheduler: Scheduler) -> None:
+        settler = doubts.Settler(scheduler)
+        left = settler.settle_misplaced()  # first, because the baseline goes by the distance between the cores
+        self.gate.judge(settler, self.saving.storage)
+        scheduler.placements.aim_at(scheduler.ordered_results())
+        settler.settle(self._in_doubt, doubts.MOST_PROCESSES, left)
+        # With time of their own, which vaguer doubts can't use up.
+        settler.settle(lambda: doubts.unconfirmed(self.gate.changes()), doubts.WITNESSES, doubts.SECONDS)
+        scheduler.note_misplaced()
 
     def _in_doubt(self) -> list[Result]:
         assert self.scheduler

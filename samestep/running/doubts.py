@@ -63,9 +63,13 @@ def close_winners(results: Sequence[Result]) -> list[Result]:
     return close
 
 
+def unconfirmed(changes: Sequence[Change]) -> list[Result]:
+    return [each.case for each in changes if each.verdict in ("faster", "slower") and _few_witnesses(each)]
+
+
 def open_verdicts(changes: Sequence[Change]) -> list[Result]:
-    """Changes that rest on few processes, then inconclusive cases that more processes could settle."""
-    return [each.case for each in changes if each.verdict in ("faster", "slower") and _unconfirmed(each)] + [
+    """Inconclusive cases that more processes could settle."""
+    return [
         each.case
         for each in changes
         if each.verdict == "inconclusive" and (ratio := each.ratio()) and ratio.could_settle
@@ -75,8 +79,8 @@ def open_verdicts(changes: Sequence[Change]) -> list[Result]:
 def suspects(checks: Sequence[Check]) -> list[Result]:
     """Cases near a limit or over it on the word of few processes, the slowest first."""
     slowest = sorted(checks, key=lambda each: each.ratio.value, reverse=True)
-    return [each.change.case for each in slowest if each.close or (each.over and _unconfirmed(each.change))]
+    return [each.change.case for each in slowest if each.close or (each.over and _few_witnesses(each.change))]
 
 
-def _unconfirmed(change: Change) -> bool:
+def _few_witnesses(change: Change) -> bool:
     return len(change.case.samples) < WITNESSES

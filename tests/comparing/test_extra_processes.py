@@ -28,6 +28,11 @@ def test_a_gate_looks_again_near_its_limit_and_before_it_fails(timed, now, suspe
     assert bool(doubts.suspects(checks)) == suspect
 
 
+def test_a_change_needs_three_processes(timed):
+    changes = [Change(timed(1), timed(*now)) for now in ((2,), (0.5, 0.5), (2, 2, 2), (1,))]
+    assert doubts.unconfirmed(changes) == [change.after for change in changes[:2]]
+
+
 def test_extra_processes_end_at_their_count_or_their_budget(small_model):
     scheduler = Scheduler(make_plan({"framework": "numpy", "model": small_model(), "threads": 1}), Progress())
     scheduler.run()
