@@ -16,7 +16,7 @@ MODELS = {
     "one pixel": ("image", POOLED.format("kernel = 1"), IMAGES.format([5, 6, 4])),
     "wide window": ("image", POOLED.format("kernel = 6, padding = 1"), IMAGES.format([10, 10, 2])),
     "one token": ("text", LSTM, TEXTS.format(1)),
-    "too long to write out": ("text", LSTM, TEXTS.format(65) + "\nshortest = 3"),
+    "too long to write out": ("text", LSTM, TEXTS.format(129) + "\nshortest = 3"),
 }
 
 

@@ -16,7 +16,7 @@ from samestep.contract import Layer
 from .layers import Pass, dense, lstm_cell, lstm_output
 
 CHUNK = 128  # rows that are projected, or skipped, together
-UNROLLED = 64  # the most tokens that are written out; compiling takes longer with each
+UNROLLED = {"cpu": 128, "gpu": 64}  # the most tokens that are written out; compiling takes longer with each
 
 _TRUSTED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
@@ -32,7 +32,9 @@ def _tanh(x: Array) -> Array:
 
 def _by_tokens(step: Callable[[Arrays, Any], Any], start: Arrays, tokens: Any, reverse: bool = False) -> Any:
     """Written out, a scan needs no arrays over all tokens, which a CPU would zero, fill and slice."""
-    return lax.scan(step, start, tokens, reverse=reverse, unroll=len(jax.tree.leaves(tokens)[0]) <= UNROLLED)
+    if len(jax.tree.leaves(tokens)[0]) <= UNROLLED["cpu"]:
+        return lax.scan(step, start, tokens, reverse=reverse, unroll=True)
+    return lax.scan(lambda carry, token: step(carry, _stored(token)), start, tokens, reverse=reverse)
 
 
 def _by_chunks(places: Array, body: Callable[[Array, Any], Any], start: Any) -> Any:
@@ -133,7 +135,7 @@ def _unrolled_forward(projected: Array, recurrent: Array) -> tuple[Array, Arrays
         return (h, c), (h, product, before)
 
     zeros = jnp.zeros((projected.shape[1], len(recurrent)))
-    _, saved = lax.scan(step, (zeros.astype(projected.dtype), zeros), projected, unroll=UNROLLED)
+    _, saved = lax.scan(step, (zeros.astype(projected.dtype), zeros), projected, unroll=UNROLLED["gpu"])
     return saved[0], (projected, recurrent, *saved)
 
 
@@ -150,7 +152,7 @@ def _unrolled_backward(kept: Arrays, doutputs: Array) -> Arrays:
 
     zeros = jnp.zeros_like(outputs, shape=(4, *outputs.shape[1:])), jnp.zeros_like(befores[0])
     tokens = doutputs, projected, products, befores
-    _, dgates = lax.scan(step, zeros, tokens, reverse=True, unroll=UNROLLED)
+    _, dgates = lax.scan(step, zeros, tokens, reverse=True, unroll=UNROLLED["gpu"])
     dgates = _stored(dgates.swapaxes(1, 2).reshape(projected.shape))
     previous = jnp.concatenate([jnp.zeros_like(outputs[:1]), outputs[:-1]])
     return dgates, jnp.einsum("tbu,tbg->ug", previous, dgates)
