@@ -25,6 +25,8 @@ class Settler:
 
     def settle_misplaced(self) -> float:
         """Returns the seconds left for other doubts. A short run doesn't wait long for its cores."""
+        if self.scheduler.placements.keeps_all:
+            return SECONDS
         allowed = min(SECONDS, sum(self.scheduler.lengths.values()) / 2)
         return SECONDS - allowed + self.settle(self.scheduler.misplaced_results, MOST_PROCESSES, allowed)
 

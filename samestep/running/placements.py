@@ -22,6 +22,7 @@ class Placements:
         self.cores = {name: cores for name, cores in watched.items() if len(cores) > 1}
         self.readings = {cores: Readings("handover", cores) for cores in set(self.cores.values())}
         self.aims: dict[str, float] = {}
+        self.keeps_all = plan.repeat > 1  # the user has chosen the number of processes
 
     def aim_at(self, results: Iterable[Result]) -> None:
         """From now on these cases are to meet the distances that they had there, and the others the usual one."""
@@ -43,7 +44,7 @@ class Placements:
     def joined(self, earlier: Result, latest: Result) -> Result:
         """A process at another distance counts only for want of a better."""
         misplaced = self.misplaced([earlier, latest])
-        if len(misplaced) != 1:
+        if self.keeps_all or len(misplaced) != 1:
             return merged(earlier, latest)
         return earlier if latest in misplaced else msgspec.structs.replace(latest, notes=earlier.notes)
 

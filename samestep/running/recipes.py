@@ -4,7 +4,7 @@ import msgspec
 
 from samestep import cache
 from samestep.errors import Failed, NoTiming
-from samestep.results.drift import placed_alike
+from samestep.results.drift import same_distance
 from samestep.results.machine import this_machine
 from samestep.results.records import Result
 from samestep.results.writing import write_whole
@@ -31,7 +31,8 @@ def take_best(measurement: Measurement, mode: Mode, recipe: str = "") -> Result:
     results, refusals = _try_each(measurement, fitting, "sample")
     best = min(results, key=lambda result: result.training_seconds)
     faulty = any(isinstance(error, Failed) for error in refusals.values())  # a fault is shown on every run
-    if not faulty and all(placed_alike(each, best) for each in results if each is not best):
+    handovers = [each.handover_seconds for each in results if each.handover_seconds]
+    if not faulty and all(same_distance(each, handovers[0]) for each in handovers):
         write_whole(choice, best.recipe.encode())
     return _noting(best if mode == "sample" else measurement.take(best.recipe, mode), refusals)
 

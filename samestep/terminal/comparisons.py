@@ -103,7 +103,7 @@ def _remarks(changes: Sequence[Change]) -> list[str]:
     if left_out := [change.case for change in changes if change.verdict == "not selected"]:
         remarks.append(f"Not selected now, so not compared: {_some(list(map(_title, left_out)))}.")
     if moved := [_title(change.case) for change in changes if (ratio := change.ratio()) and ratio.moved]:
-        remarks.append(f"The cores were not as far apart as in the baseline, so the interval is wide: {_some(moved)}.")
+        remarks.append(f"The cores had moved since the baseline, or may have, so the interval is wide: {_some(moved)}.")
     if unsure := [change for change in changes if change.verdict == "inconclusive"]:
         sides = [side for change in unsure for side in (change.before, change.after) if side]
         crowded = any(too_crowded(crowding(side)) for side in sides)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import importlib
 import importlib.metadata
@@ -41,7 +42,8 @@ class Session:
     def join(self, job: dict[str, Any], cluster: dict[str, Any]) -> None:
         """Train together with the other nodes from now on."""
         # Or a network thread that wakes takes the core from the holder of a lock, and spins for it a whole time slice.
-        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+        with contextlib.suppress(OSError):  # some sandboxes have one policy only
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
         engine: Engine = importlib.import_module("_samestep_adapter.distributed")
         self.make_trainer = engine.join(job_from_json(job), Cluster(**cluster))
 

@@ -26,11 +26,12 @@ class Host(Progress):
 
 @pytest.fixture
 def scheduled(monkeypatch, small_model):
-    def make(host, threads, history=(NEAR,) * 50):
+    def make(host, threads, history=(NEAR,) * 50, **options):
         monkeypatch.setattr(probes, "write_whole", lambda *_: None)
         for module in (placements, conditions):
             monkeypatch.setattr(module, "handover_seconds", lambda _: host.distance)
-        scheduler = Scheduler(make_plan({"framework": "numpy", "model": small_model(), "threads": threads}), host)
+        plan = make_plan({"framework": "numpy", "model": small_model(), "threads": threads} | options)
+        scheduler = Scheduler(plan, host)
         for readings in scheduler.placements.readings.values():
             readings.seen = list(history)
         scheduler.run()
@@ -57,6 +58,11 @@ def test_a_process_on_moved_cores_gives_way_to_one_on_the_usual(scheduled):
     doubts.Settler(scheduler).settle(scheduler.misplaced_results, 3, 600)
     (result,) = scheduler.ordered_results()
     assert (len(result.samples), result.handover_seconds) == (1, NEAR)
+
+
+def test_repeat_keeps_its_number_of_processes(scheduled):
+    (result,) = scheduled(Host(NEAR, FAR), 2, repeat=2).ordered_results()
+    assert [each.handover_seconds for each in result.conditions] == [NEAR, FAR]
 
 
 def test_a_case_is_measured_again_at_its_baselines_distance(scheduled):
