@@ -77,12 +77,13 @@ def test_bad_arguments_get_one_line(samestep, tmp_path, arguments, message):
     assert message in done.stderr
 
 
-def test_the_published_sample_run_still_opens_whole(samestep, tmp_path):
-    """It was saved in format 1, which every later release must read."""
-    sample = catalog.ROOT / "docs/sample/run.json"
+@pytest.mark.parametrize(("file", "cases"), [("docs/sample/run.json", 66), ("tests/report/run-of-0.1.0.json", 2)])
+def test_a_released_run_still_opens_whole(samestep, tmp_path, file, cases):
+    """They were saved in format 1, which every later release must read."""
+    sample = catalog.ROOT / file
     run = load_run(sample)
     saved = [each["extra_info"] for each in json.loads(sample.read_text())["benchmarks"]]
-    assert len(run.results) == 66
+    assert len(run.results) == cases
     assert [result.samples for result in run.results] == [each["samples"] for each in saved]
     assert all(each.keys() <= set(run.results[0].__struct_fields__) for each in saved)
     assert samestep("report", sample).returncode == 0
