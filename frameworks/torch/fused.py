@@ -53,6 +53,8 @@ class NarrowDense(nn.Linear):
         self.shards = shards
 
     def forward(self, x: Tensor) -> Tensor:
+        if self.shards == 1:
+            return (x[..., None, :] * self.weight).sum(-1) + self.bias
         # With a view of the weight for each core, a core sums the gradient of the rows that its own cache holds.
         rows, weight = x.reshape(self.shards, -1, 1, x.shape[-1]), self.weight.expand(self.shards, 1, -1, -1)
         return (rows * weight).sum(-1).reshape(*x.shape[:-1], -1) + self.bias
