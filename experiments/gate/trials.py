@@ -30,10 +30,8 @@ NEIGHBOUR = "import numpy\nmemory = numpy.ones(2**23)\nwhile True: memory += 1"
 def run(folder, frameworks, *options):
     folder.mkdir(exist_ok=True)
     select = [f"--framework={each}" for each in frameworks] + [f"--model={model}" for model in LAYERS]
-    select += [f"--data={HERE / name}.toml" for name in ("digits", "table")] + [
-        "--style=tuned",
-        f"--threads={given.threads}",
-    ]
+    select += [f"--data={HERE / name}.toml" for name in ("digits", "table")]
+    select += ["--style=tuned", f"--threads={given.threads}"]
     began = time.monotonic()
     with (folder / "output.txt").open("w") as log:
         command = [sys.executable, "-m", "samestep", "run", *select, *options]

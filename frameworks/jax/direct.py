@@ -15,6 +15,7 @@ from jax import Array, lax
 
 from samestep.contract import Layer
 
+from .images import biased, image
 from .layers import Pass
 
 WIDEST = 5  # the window, whose 25 sums fit the vector registers
@@ -79,5 +80,4 @@ def conv_max_pool(net: Pass, fused: Layer, x: Array) -> Array:
     """On images of shape (channels, height, width, batch), which get no gradient."""
     layer = fused.layers[0]
     y = _pooled(fused, x, net.weight(layer, "kernel"))
-    y = y + net.weight(layer, "bias")[:, None, None] if "bias" in layer.weights else y
-    return y.reshape(len(y), *fused.output[:2], -1)
+    return image(biased(net, layer, y.reshape(len(y), -1)), fused)

@@ -32,7 +32,7 @@ def _product(matrix: Array, columns: Array) -> Array:
     return lax.optimization_barrier(matrix.T) @ columns
 
 
-def _biased(net: Pass, layer: Layer, y: Array) -> Array:
+def biased(net: Pass, layer: Layer, y: Array) -> Array:
     return y + net.weight(layer, "bias")[:, None] if "bias" in layer.weights else y
 
 
@@ -41,14 +41,14 @@ def _first_maximum(candidates: tuple[Array, ...]) -> Array:
     return reduce(lambda best, other: jnp.where(other > best, other, best), candidates)
 
 
-def _image(y: Array, layer: Layer) -> Array:
+def image(y: Array, layer: Layer) -> Array:
     return y.reshape(len(y), *layer.output[:2], -1)
 
 
 def conv(net: Pass, layer: Layer, x: Array) -> Array:
     kernel = net.weight(layer, "kernel").reshape(-1, layer.output[2])
     y = _product(kernel, _patches(x, layer, layer.window, layer.stride, layer.output))
-    return _image(_biased(net, layer, y), layer)
+    return image(biased(net, layer, y), layer)
 
 
 def conv_max_pool(net: Pass, fused: Layer, x: Array) -> Array:
@@ -58,7 +58,7 @@ def conv_max_pool(net: Pass, fused: Layer, x: Array) -> Array:
     placed = [jnp.pad(kernel, ((i, 1 - i), (j, 1 - j), (0, 0), (0, 0))) for i in (0, 1) for j in (0, 1)]
     kernels = jnp.concatenate(placed, axis=3).reshape(-1, 4 * kernel.shape[3])
     y = _product(kernels, _patches(x, layer, layer.window + 1, 2, pool.output))
-    return _image(_biased(net, layer, _first_maximum(jnp.split(y, 4))), pool)
+    return image(biased(net, layer, _first_maximum(jnp.split(y, 4))), pool)
 
 
 def tiled_pool(layer: Layer, x: Array) -> Array:
@@ -74,4 +74,4 @@ def flat_dense(net: Pass, fused: Layer, x: Array) -> Array:
     flatten, layer = fused.layers
     kernel = net.weight(layer, "kernel").reshape(math.prod(flatten.input[:2]), len(x), -1).swapaxes(0, 1)
     y = _product(kernel.reshape(*layer.weights["kernel"]), x.reshape(*layer.input, -1))
-    return lax.optimization_barrier(_biased(net, layer, y)).T
+    return lax.optimization_barrier(biased(net, layer, y)).T

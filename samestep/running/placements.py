@@ -55,5 +55,8 @@ class Placements:
 
 
 def _restless(readings: Readings) -> bool:
-    unusual = [each for each in readings.seen if not same_distance(each, readings.usual)]
+    if not readings.seen:
+        return False
+    usual = readings.usual
+    unusual = [each for each in readings.seen if not same_distance(each, usual)]
     return len(unusual) > RESTLESS * len(readings.seen)
