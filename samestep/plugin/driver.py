@@ -91,7 +91,8 @@ class Driver:
         verdicts = doubts.open_verdicts(self.gate.changes())
         if self.plan.repeat > 1:  # the user has chosen the number
             return verdicts
-        return doubts.disturbed(results) + verdicts + doubts.close_winners(results)
+        fresh = [result for result in results if result.name in self.scheduler.lengths]  # --resume keeps the others
+        return doubts.disturbed(fresh) + verdicts + doubts.close_winners(results)
 
     @pytest.fixture
     def result(self, case: Case) -> Result:
