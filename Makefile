@@ -22,7 +22,7 @@ lint: .venv/installed
 	$(BIN)/lint-imports
 
 pins: .venv/installed
-	$(BIN)/python -m samestep.running.repinning
+	$(BIN)/python -m samestep.environments.repinning
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -1,6 +1,6 @@
 """`pytest benchmarks/ --help` lists the options that select cases, under "samestep"."""
 
-from samestep.plugin import hooks
+from samestep.cli.plugin import hooks
 
 
 def pytest_addoption(parser):

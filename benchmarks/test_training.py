@@ -1,6 +1,6 @@
 import pytest
 
-from samestep.plugin.replay import replay, worker_clock
+from samestep.cli.plugin.replay import replay, worker_clock
 
 
 @pytest.mark.benchmark(timer=worker_clock)

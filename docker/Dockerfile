@@ -32,7 +32,7 @@ COPY . /source
 RUN --mount=type=secret,id=certificates --mount=type=secret,id=indexes --mount=type=bind,from=wheels,target=/wheels \
     cd /opt/samestep \
  && sh with-sources driver/bin/uv pip install --quiet --compile-bytecode --python driver --no-deps --target code /source \
- && sh with-sources driver/bin/python -m samestep.containers.baking "${FRAMEWORK}" "${VERSION}" "${DEVICE}" pins
+ && sh with-sources driver/bin/python -m samestep.environments.images.baking "${FRAMEWORK}" "${VERSION}" "${DEVICE}" pins
 
 # The framework comes before the code, so that it is installed again only when its list changes.
 FROM driver
@@ -57,4 +57,4 @@ LABEL org.opencontainers.image.title="samestep ${FRAMEWORK} ${DEVICE}" \
 ENV HOME=/tmp USER=nonroot LANG=C.UTF-8 SAMESTEP_CACHE=/tmp/cache
 WORKDIR /results
 USER 65532:65532
-ENTRYPOINT ["/opt/samestep/driver/bin/python", "-I", "-m", "samestep.containers.entry"]
+ENTRYPOINT ["/opt/samestep/driver/bin/python", "-I", "-m", "samestep.cli.entry"]

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import polars
 
-from samestep.running.environments import environments_folder
+from samestep.environments.installing import environments_folder
 
 ROOT = Path(__file__).resolve().parents[1]
 ONE = "--framework numpy --model lr --threads 1"

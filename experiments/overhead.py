@@ -12,13 +12,13 @@ from pathlib import Path
 import msgspec
 
 from samestep import options
-from samestep.running.cores import usable_cores
-from samestep.running.plan import make_plan
-from samestep.running.sampling import Epochs
-from samestep.running.sites import local_python, site_for
-from samestep.running.workers import local_environment
-from samestep.verification.proof import prove
-from samestep.verification.reference import reference
+from samestep.launch.cores import usable_cores
+from samestep.launch.launchers import local_python, site_for
+from samestep.launch.workers import local_environment
+from samestep.measure.sampling import Epochs
+from samestep.run.plan import make_plan
+from samestep.verify.proof import prove
+from samestep.verify.reference import reference
 
 
 def in_harness(case, plan):

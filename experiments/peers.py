@@ -13,17 +13,16 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import geometric_mean
 
-from samestep import cache, options
+from samestep import cache, catalog, options
+from samestep.environments.installing import Environment
+from samestep.environments.manifest import load_framework
 from samestep.errors import BadInput, NoTiming
-from samestep.results.grid import Place
+from samestep.launch.cores import usable_cores
+from samestep.report.terminal.console import make_console, make_table
 from samestep.results.runs import find_run, load_run
+from samestep.results.table import Place
 from samestep.results.units import milliseconds
-from samestep.running.cores import usable_cores
-from samestep.running.environments import Environment
-from samestep.running.plan import values
-from samestep.specs import catalog
-from samestep.specs.framework import load_framework
-from samestep.terminal.console import make_console, make_table
+from samestep.run.plan import values
 
 HERE = Path(__file__).resolve().parent
 KERAS = HERE.parent / "examples" / "keras"

@@ -9,11 +9,11 @@ from dataclasses import replace
 
 from samestep import options
 from samestep.errors import NoTiming
-from samestep.running.plan import make_plan
-from samestep.running.sites import site_for
-from samestep.verification.reference import reference
-from samestep.verification.tolerance import tolerance
-from samestep.verification.updates import update_errors
+from samestep.launch.launchers import site_for
+from samestep.run.plan import make_plan
+from samestep.verify.reference import reference
+from samestep.verify.tolerance import tolerance
+from samestep.verify.updates import update_errors
 
 FAULTS = (0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0)
 

@@ -14,7 +14,7 @@ import pandas as pd
 from samestep import options
 from samestep.errors import BadInput, unknown
 from samestep.results.runs import Run, find_run, load_run, saved_files
-from samestep.running.plan import Mode, Options, make_plan, values
+from samestep.run.plan import Mode, Options, make_plan, values
 
 __all__ = ["BadInput", "Selection", "load", "run"]
 

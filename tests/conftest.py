@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from samestep.conformance.checks import MODELS
-from samestep.running.environments import Environment
-from samestep.running.plan import make_plan
-from samestep.running.scheduler import Scheduler
-from samestep.specs.framework import load_framework
-from samestep.terminal.progress import Progress
+from samestep.environments.installing import Environment
+from samestep.environments.manifest import load_framework
+from samestep.report.terminal.progress import Progress
+from samestep.run.plan import make_plan
+from samestep.run.scheduler import Scheduler
+from samestep.verify.conformance.checks import MODELS
 
 ADAPTERS = Path(__file__).with_name("adapters")
 

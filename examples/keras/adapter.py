@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from samestep.contract import Array, Job, Trainer, Weights
+from samestep.worker.contract import Array, Job, Trainer, Weights
 
 from .backends import prepare_backend  # first: it refuses a missing back end, on which importing Keras would crash
 

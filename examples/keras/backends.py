@@ -4,8 +4,8 @@ import os
 from importlib.util import find_spec
 from typing import Any
 
-from samestep.contract import Job
 from samestep.errors import Unavailable
+from samestep.worker.contract import Job
 
 BACKEND = os.environ["KERAS_BACKEND"]
 

@@ -6,8 +6,8 @@ import keras
 import numpy as np
 from keras import layers, ops
 
-from samestep.contract import Array, Job, Layer, Weights, walk
 from samestep.errors import Unsupported
+from samestep.worker.contract import Array, Job, Layer, Weights, walk
 
 Tensor = Any
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import keras
 
-from samestep.contract import Array, Job, Weights
+from samestep.worker.contract import Array, Job, Weights
 
 from .backends import BACKEND, device_of
 from .layers import build, read_weights

@@ -4,7 +4,7 @@ import math
 
 import keras
 
-from samestep.contract import Array, Job, Weights, walk
+from samestep.worker.contract import Array, Job, Weights, walk
 
 from .backends import BACKEND
 from .layers import Tensor

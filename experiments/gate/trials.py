@@ -15,9 +15,9 @@ from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 
+from samestep import catalog
+from samestep.launch.cores import usable_cores
 from samestep.results.runs import load_run, saved_files
-from samestep.running.cores import usable_cores
-from samestep.specs import catalog
 
 HERE = Path(__file__).resolve().parent
 FRAMEWORKS = ("numpy", "mxnet")

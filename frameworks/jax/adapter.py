@@ -4,8 +4,8 @@ import jax
 import numpy as np
 from jax.extend.backend import get_backend
 
-from samestep.contract import Array, Job, Predictor, Trainer, Weights
 from samestep.errors import Unavailable
+from samestep.worker.contract import Array, Job, Predictor, Trainer, Weights
 
 from .layers import KINDS, Network
 from .stock import Stock

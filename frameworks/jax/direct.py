@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from samestep.contract import Layer
+from samestep.worker.contract import Layer
 
 from .images import biased, image
 from .layers import Pass

@@ -11,7 +11,7 @@ from jax._src.lib import _jax
 from jax.extend.backend import register_backend_factory
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from samestep.contract import Array, Cluster, Job, Layer, MakeTrainer, Weights
+from samestep.worker.contract import Array, Cluster, Job, Layer, MakeTrainer, Weights
 
 from .fused import fuse
 from .layers import KINDS, Apply, Network, Pass

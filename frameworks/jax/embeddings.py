@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
-from samestep.contract import PADDING
+from samestep.worker.contract import PADDING
 
 from .layers import Network
 from .training import State, averaged, differentiate, update

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from samestep.contract import Job, Layer
+from samestep.worker.contract import Job, Layer
 
 from . import direct, images, recurrent
 from .layers import KINDS, Apply, Network

@@ -9,7 +9,7 @@ from functools import reduce
 import jax.numpy as jnp
 from jax import Array, lax
 
-from samestep.contract import Layer
+from samestep.worker.contract import Layer
 
 from .layers import Pass
 

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from samestep.contract import PADDING, Job, Layer
+from samestep.worker.contract import PADDING, Job, Layer
 
 Tensors = dict[str, dict[str, Array]]
 Apply = Callable[["Pass", Layer, Array], Array]

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from samestep.contract import Layer
+from samestep.worker.contract import Layer
 
 from .layers import Pass, dense, lstm_cell, lstm_output
 

@@ -5,7 +5,7 @@ from functools import partial
 import jax
 import numpy as np
 
-from samestep.contract import Array, Job, Weights
+from samestep.worker.contract import Array, Job, Weights
 
 from .layers import KINDS, Network
 from .training import Training, step

@@ -8,7 +8,7 @@ import optax
 from jax import Array, lax
 from jax.flatten_util import ravel_pytree
 
-from samestep.contract import ADAM_BETA1, ADAM_BETA2, ADAM_EPSILON, STATISTICS, Job, Optimizer, Weights, walk
+from samestep.worker.contract import ADAM_BETA1, ADAM_BETA2, ADAM_EPSILON, STATISTICS, Job, Optimizer, Weights, walk
 
 from .layers import Network, Tensors
 

@@ -8,8 +8,8 @@ import numpy as np
 from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from samestep import contract
-from samestep.contract import Job, Weights, walk
+from samestep.worker import contract
+from samestep.worker.contract import Job, Weights, walk
 
 from .embeddings import sparse_step
 from .fused import compiler_options, fuse

@@ -5,8 +5,8 @@ import os
 
 import mxnet as mx
 
-from samestep.contract import Array, Job, Predictor, Trainer, Weights
 from samestep.errors import Unavailable
+from samestep.worker.contract import Array, Job, Predictor, Trainer, Weights
 
 from .network import Network, channels_first
 from .stock import Stock

@@ -9,7 +9,7 @@ from mxnet import gluon, nd
 from mxnet.kvstore import KVStore
 from mxnet.kvstore.kvstore_server import KVStoreServer
 
-from samestep.contract import Array, Cluster, Job, MakeTrainer, Trainer, Weights
+from samestep.worker.contract import Array, Cluster, Job, MakeTrainer, Trainer, Weights
 
 from .adapter import converted
 from .optimizers import optimizer

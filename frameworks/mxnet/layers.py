@@ -5,7 +5,7 @@ from typing import Any
 
 from mxnet.gluon import HybridBlock, nn, rnn
 
-from samestep.contract import Job, Layer
+from samestep.worker.contract import Job, Layer
 
 Tensor = Any  # an NDArray or a Symbol; `F` is the module that goes with it
 

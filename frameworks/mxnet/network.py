@@ -6,7 +6,7 @@ import mxnet as mx
 import numpy as np
 from mxnet.gluon import HybridBlock
 
-from samestep.contract import PADDING, Array, Job, Layer, Weights
+from samestep.worker.contract import PADDING, Array, Job, Layer, Weights
 
 from .layers import KINDS, Multiply, NeedsLengths, Tensor
 from .rewriting import flatten_inside_dense, pool_before_relu, whole_blocks

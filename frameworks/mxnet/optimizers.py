@@ -6,7 +6,7 @@ from typing import Any
 import mxnet as mx
 import numpy as np
 
-from samestep.contract import ADAM_BETA1, ADAM_BETA2, ADAM_EPSILON, Optimizer
+from samestep.worker.contract import ADAM_BETA1, ADAM_BETA2, ADAM_EPSILON, Optimizer
 
 # The operator rounds these to float32. The bias correction, made in Python, must use the same numbers.
 BETA1, BETA2 = float(np.float32(ADAM_BETA1)), float(np.float32(ADAM_BETA2))

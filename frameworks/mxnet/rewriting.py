@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from samestep.contract import Layer
+from samestep.worker.contract import Layer
 
 BLOCK = 16  # channels that oneDNN keeps side by side
 _KEEP_ZEROS = ("relu", "tanh", "gelu", "batch_norm", "max_pool", "avg_pool", "global_avg_pool")

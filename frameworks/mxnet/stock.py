@@ -2,7 +2,7 @@
 
 from mxnet import autograd, gluon, nd
 
-from samestep.contract import Array, Job, Weights
+from samestep.worker.contract import Array, Job, Weights
 
 from .network import Network
 from .optimizers import optimizer

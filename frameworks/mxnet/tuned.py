@@ -4,7 +4,7 @@ import math
 
 from mxnet import nd, sym
 
-from samestep.contract import Array, Job, Optimizer, Weights
+from samestep.worker.contract import Array, Job, Optimizer, Weights
 
 from .network import Network
 from .optimizers import BETA1, BETA2, adam_epsilon

@@ -8,7 +8,7 @@ import numpy as np
 from mxnet import nd
 from mxnet.gluon import HybridBlock, Parameter
 
-from samestep.contract import Array, Job, Layer
+from samestep.worker.contract import Array, Job, Layer
 
 _PARAMETERS = {
     "kernel": "weight",

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from samestep.contract import Array, Job, Predictor, Trainer, Weights
+from samestep.worker.contract import Array, Job, Predictor, Trainer, Weights
 
 from .layers import Network
 from .tuned import Tuned

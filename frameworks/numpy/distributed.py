@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from samestep.contract import Array, Cluster, Job, MakeTrainer, Weights
+from samestep.worker.contract import Array, Cluster, Job, MakeTrainer, Weights
 
 from .layers import Dropout
 from .texts import Embedding

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from samestep.contract import Array, Layer
+from samestep.worker.contract import Array, Layer
 
 from .operation import Operation, Pass
 

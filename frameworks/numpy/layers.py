@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from samestep.contract import PADDING, STATISTICS, Array, Job, Layer, Weights, walk
+from samestep.worker.contract import PADDING, STATISTICS, Array, Job, Layer, Weights, walk
 
 from .images import AvgPool, Conv2d, GlobalAvgPool, MaxPool, NarrowConv2d, PooledConv2d
 from .operation import Operation, Pass

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from samestep.contract import Array, Layer
+from samestep.worker.contract import Array, Layer
 
 
 @dataclass

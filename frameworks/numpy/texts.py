@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from samestep.contract import Array
+from samestep.worker.contract import Array
 
 from .operation import Operation, Pass
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from samestep.contract import ADAM_BETA1, ADAM_BETA2, ADAM_EPSILON, Array, Job, Weights
+from samestep.worker.contract import ADAM_BETA1, ADAM_BETA2, ADAM_EPSILON, Array, Job, Weights
 
 from .layers import Network
 from .texts import Embedding

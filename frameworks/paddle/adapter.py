@@ -6,8 +6,8 @@ from pathlib import Path
 import paddle
 from paddle.base import core
 
-from samestep.contract import Array, Job, Predictor, Trainer, Weights
 from samestep.errors import Unavailable
+from samestep.worker.contract import Array, Job, Predictor, Trainer, Weights
 
 from .layers import Network, channels_first, channels_last
 from .stock import Stock

@@ -6,7 +6,7 @@ import statistics
 import paddle
 from paddle import nn
 
-from samestep.contract import Array, Cluster, Job, MakeTrainer, Weights
+from samestep.worker.contract import Array, Cluster, Job, MakeTrainer, Weights
 
 from .layers import GivenDropout, Network
 from .stock import Examples

@@ -8,7 +8,7 @@ import paddle.nn.functional as F
 from numpy.lib.stride_tricks import sliding_window_view
 from paddle import Tensor, nn
 
-from samestep.contract import Layer
+from samestep.worker.contract import Layer
 
 from .layers import Attention, Kinds, Network, conv2d
 

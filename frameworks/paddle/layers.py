@@ -6,7 +6,7 @@ import paddle
 import paddle.nn.functional as F
 from paddle import Tensor, nn
 
-from samestep.contract import PADDING, Array, Job, Layer, Weights, walk
+from samestep.worker.contract import PADDING, Array, Job, Layer, Weights, walk
 
 from .weights import export, load
 

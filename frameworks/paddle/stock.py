@@ -5,7 +5,7 @@ from typing import Any
 
 import paddle
 
-from samestep.contract import Array, Job, Weights
+from samestep.worker.contract import Array, Job, Weights
 
 from .layers import Network
 from .training import Training, targets, to_channels_first

@@ -4,7 +4,7 @@ import numpy as np
 import paddle
 from paddle import nn
 
-from samestep.contract import ADAM_BETA1, ADAM_BETA2, ADAM_EPSILON, Array, Job, Weights
+from samestep.worker.contract import ADAM_BETA1, ADAM_BETA2, ADAM_EPSILON, Array, Job, Weights
 
 from .layers import Network, channels_first
 

@@ -3,7 +3,7 @@
 import paddle
 from paddle import Tensor, nn
 
-from samestep.contract import Array, Job, Weights
+from samestep.worker.contract import Array, Job, Weights
 
 from .fused import CPU_KINDS, fuse
 from .layers import KINDS, Network

@@ -5,7 +5,7 @@ from operator import attrgetter
 import numpy as np
 from paddle import nn
 
-from samestep.contract import Array, Layer
+from samestep.worker.contract import Array, Layer
 
 ATTRIBUTES = {
     "kernel": "weight",

@@ -3,8 +3,8 @@
 import keras
 import tensorflow as tf
 
-from samestep.contract import Array, Job, Predictor, Trainer, Weights
 from samestep.errors import Unavailable
+from samestep.worker.contract import Array, Job, Predictor, Trainer, Weights
 
 from .layers import Network
 from .stock import Stock

@@ -7,7 +7,7 @@ from functools import partial
 import keras
 import tensorflow as tf
 
-from samestep.contract import Array, Cluster, Job, MakeTrainer, Weights
+from samestep.worker.contract import Array, Cluster, Job, MakeTrainer, Weights
 
 from .step import Step
 from .tuned import Tuned, resident

@@ -7,7 +7,7 @@ import keras
 import tensorflow as tf
 from keras import layers
 
-from samestep.contract import Layer
+from samestep.worker.contract import Layer
 
 from .layers import KINDS, Kinds, conv2d
 

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 from keras import layers
 
-from samestep.contract import PADDING, Array, Job, Layer, Weights, walk
+from samestep.worker.contract import PADDING, Array, Job, Layer, Weights, walk
 
 Kinds = Mapping[str, Callable[[Layer], layers.Layer]]
 

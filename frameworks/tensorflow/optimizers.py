@@ -5,7 +5,7 @@ import math
 import keras
 import tensorflow as tf
 
-from samestep.contract import ADAM_BETA1, ADAM_BETA2, ADAM_EPSILON, Optimizer
+from samestep.worker.contract import ADAM_BETA1, ADAM_BETA2, ADAM_EPSILON, Optimizer
 
 
 class Adam(keras.optimizers.Adam):

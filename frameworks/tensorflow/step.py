@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import tensorflow as tf
 
-from samestep.contract import Job, Weights
+from samestep.worker.contract import Job, Weights
 
 from .fused import FUSED_KINDS, fuse
 from .layers import Network

@@ -3,7 +3,7 @@
 import keras
 import tensorflow as tf
 
-from samestep.contract import Array, Job, Weights
+from samestep.worker.contract import Array, Job, Weights
 
 from .layers import Network
 from .optimizers import make_optimizer

@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from samestep.contract import Array, Job, Weights
+from samestep.worker.contract import Array, Job, Weights
 
 from .step import Step
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import torch
 
-from samestep.contract import Array, Job, Predictor, Trainer, Weights, walk
 from samestep.errors import Unavailable, Unsupported
+from samestep.worker.contract import Array, Job, Predictor, Trainer, Weights, walk
 
 from .layers import chain, channels_first
 from .replaying import Replaying

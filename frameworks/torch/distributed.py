@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, distributed
 from torch.nn.parallel import DistributedDataParallel
 
-from samestep.contract import Array, Cluster, Job, MakeTrainer, Weights
 from samestep.errors import Unsupported
+from samestep.worker.contract import Array, Cluster, Job, MakeTrainer, Weights
 
 from .exchanging import SharedEmbedding
 from .fused import SparseEmbedding

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from samestep.contract import Job, Layer
+from samestep.worker.contract import Job, Layer
 
 from .layers import KINDS, Attention, Chain, Residual, conv2d
 from .training import compiles

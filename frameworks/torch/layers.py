@@ -6,7 +6,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from samestep.contract import PADDING, Job, Layer, Weights
+from samestep.worker.contract import PADDING, Job, Layer, Weights
 
 
 class Masked(nn.Module):

@@ -8,8 +8,8 @@ from functools import partial
 
 import torch
 
-from samestep.contract import Array, Job, Weights, walk
 from samestep.errors import Unavailable
+from samestep.worker.contract import Array, Job, Weights, walk
 
 from .training import compiles
 from .tuned import Tuned

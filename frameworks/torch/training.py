@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 import torch
 from torch import Tensor, nn
 
-from samestep.contract import Array, Job, Weights
+from samestep.worker.contract import Array, Job, Weights
 
 from .layers import Network
 from .weights import export

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from samestep.contract import Array, Job, Weights
+from samestep.worker.contract import Array, Job, Weights
 
 from .fused import reformulated
 from .layers import channels_first

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
 
-from samestep.contract import ADAM_BETA1, ADAM_BETA2, ADAM_EPSILON, Optimizer
+from samestep.worker.contract import ADAM_BETA1, ADAM_BETA2, ADAM_EPSILON, Optimizer
 
 
 class Updates:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor, nn
 
-from samestep.contract import Job, Layer, Weights, walk
 from samestep.errors import Unsupported
+from samestep.worker.contract import Job, Layer, Weights, walk
 
 from .layers import Chain, Network
 

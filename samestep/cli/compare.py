@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from samestep.compare.baselines import Baseline
+from samestep.compare.thresholds import Allowance, objections
 from samestep.errors import BadInput
-from samestep.results.allowances import Allowance, objections
-from samestep.results.baselines import Baseline
+from samestep.report.terminal.comparisons import print_comparison, print_gate
+from samestep.report.terminal.console import make_console
 from samestep.results.runs import find_run
-from samestep.terminal.comparisons import print_comparison, print_gate
-from samestep.terminal.console import make_console
 
 
 def main(given: dict[str, Any]) -> int:

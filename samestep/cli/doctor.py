@@ -5,19 +5,19 @@ import os
 from rich.console import Console
 
 from samestep import cache, options
-from samestep.conformance.checks import workload
 from samestep.errors import Unavailable
+from samestep.launch.cores import CAN_PIN, quota, usable_cores
+from samestep.launch.workers import BLAS_OVERRIDES
+from samestep.measure.case import Case
+from samestep.measure.gpu import find_card
+from samestep.report.terminal.console import Footnotes, make_console, make_table, print_failure_hint
+from samestep.report.terminal.progress import Progress
 from samestep.results.machine import this_machine
 from samestep.results.records import Result, exit_status
 from samestep.results.units import size
-from samestep.running.case import Case
-from samestep.running.cores import CAN_PIN, quota, usable_cores
-from samestep.running.gpu import find_card
-from samestep.running.plan import Options, Plan, choices, choose_deadline, choose_frameworks, choose_pythons
-from samestep.running.scheduler import Scheduler
-from samestep.running.workers import BLAS_OVERRIDES
-from samestep.terminal.console import Footnotes, make_console, make_table, print_failure_hint
-from samestep.terminal.progress import Progress
+from samestep.run.plan import Options, Plan, choices, choose_deadline, choose_frameworks, choose_pythons
+from samestep.run.scheduler import Scheduler
+from samestep.verify.conformance.checks import workload
 
 
 def main(given: Options) -> int:

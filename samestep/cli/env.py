@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from samestep import cache
+from samestep.environments.installing import Environment, environments_folder, folder_bytes, installation
+from samestep.environments.manifest import load_framework
 from samestep.errors import BadInput, NoTiming
+from samestep.report.terminal.console import make_console, make_table
 from samestep.results.units import duration, plural, size
-from samestep.running.environments import Environment, environments_folder, folder_bytes, installation
-from samestep.running.plan import Options, choose_installations, values
-from samestep.specs.framework import load_framework
-from samestep.terminal.console import make_console, make_table
+from samestep.run.plan import Options, choose_installations, values
 
 
 @dataclass(frozen=True)

@@ -3,14 +3,14 @@
 import sys
 import time
 
-from samestep.containers.building import build
-from samestep.containers.contents import WORKER_PARTS
-from samestep.containers.engine import find_engine
-from samestep.containers.images import Built, Image
+from samestep.environments.images.building import build
+from samestep.environments.images.contents import WORKER_PARTS
+from samestep.environments.images.engine import find_engine
+from samestep.environments.images.image import Built, Image
 from samestep.errors import BadInput, Failed
+from samestep.report.terminal.console import make_console, make_table
 from samestep.results.units import duration, size
-from samestep.running.plan import Options, choose_installations
-from samestep.terminal.console import make_console, make_table
+from samestep.run.plan import Options, choose_installations
 
 
 def main(given: Options) -> int:

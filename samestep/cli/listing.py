@@ -5,14 +5,14 @@ from typing import Any
 
 from rich.console import Console
 
-from samestep.contract import Layer
+from samestep import catalog
+from samestep.environments.manifest import load_framework
+from samestep.importers.model_file import load_model
+from samestep.reading import read_toml
+from samestep.report.terminal.console import make_console, make_table
 from samestep.results.units import figure
-from samestep.specs import catalog
-from samestep.specs.cost import forward_flops, parameters, training_flops
-from samestep.specs.framework import load_framework
-from samestep.specs.model import load_model
-from samestep.specs.reading import read_toml
-from samestep.terminal.console import make_console, make_table
+from samestep.worker.contract import Layer
+from samestep.worker.cost import forward_flops, parameters, training_flops
 
 
 def main(given: dict[str, Any]) -> int:
@@ -41,7 +41,7 @@ def _print_catalog(console: Console, given: dict[str, Any]) -> None:
 
 
 def _print_shapes(console: Console, given: dict[str, Any]) -> None:
-    from samestep.running.plan import choose_workloads
+    from samestep.run.plan import choose_workloads
 
     for workload in choose_workloads(given):
         layers, dataset = workload.layers, workload.dataset

@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
-from samestep.plugin.driver import Driver
-from samestep.running.plan import Options, make_plan
-from samestep.specs import catalog
+from samestep import catalog
+from samestep.cli.plugin.driver import Driver
+from samestep.run.plan import Options, make_plan
 
 
 def main(given: Options) -> int:

@@ -4,15 +4,15 @@ from pathlib import Path
 
 import msgspec
 
-from samestep.conformance.suite import check_adapter
+from samestep import catalog
+from samestep.report.terminal.console import make_console, print_failure_hint
+from samestep.report.terminal.progress import Progress
+from samestep.report.terminal.verifications import print_conformance, print_verifications
 from samestep.results.records import Result, exit_status
 from samestep.results.writing import check_writable, write_whole
-from samestep.running.plan import Options, make_plan
-from samestep.running.scheduler import Scheduler
-from samestep.specs import catalog
-from samestep.terminal.console import make_console, print_failure_hint
-from samestep.terminal.progress import Progress
-from samestep.terminal.verifications import print_conformance, print_verifications
+from samestep.run.conformance import check_adapter
+from samestep.run.plan import Options, make_plan
+from samestep.run.scheduler import Scheduler
 
 
 def main(given: Options) -> int:

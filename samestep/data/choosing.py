@@ -6,6 +6,7 @@ from pathlib import Path
 
 import msgspec
 
+from samestep import catalog
 from samestep.data.readers import idx
 from samestep.data.readers.folders import files_under, readable
 from samestep.data.readers.images import Images
@@ -14,8 +15,7 @@ from samestep.data.readers.texts import Texts
 from samestep.data.source import Source
 from samestep.data.synthetic import SyntheticImages, SyntheticTable, SyntheticText
 from samestep.errors import BadInput, unknown
-from samestep.specs import catalog
-from samestep.specs.reading import at, convert_by, read_toml
+from samestep.reading import at, convert_by, read_toml
 
 SOURCES: dict[str, type[Source]] = {
     "table": Table,

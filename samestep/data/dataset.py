@@ -13,7 +13,7 @@ import xxhash
 from samestep import cache
 from samestep.data.source import Contents, Source, Wanted, part_files
 from samestep.errors import BadInput
-from samestep.specs.reading import at
+from samestep.reading import at
 from samestep.worker.files import Examples
 
 

@@ -6,9 +6,9 @@ from typing import Annotated
 import msgspec
 import numpy as np
 
-from samestep.contract import Array
-from samestep.specs.reading import Record
-from samestep.specs.schema import Input, Schema
+from samestep.data.schema import Input, Schema
+from samestep.reading import Record
+from samestep.worker.contract import Array
 
 
 class Wanted(msgspec.Struct, frozen=True):

@@ -7,11 +7,11 @@ from typing import Annotated
 import msgspec
 import numpy as np
 
-from samestep.contract import PADDING, Array
+from samestep.data.schema import Schema
 from samestep.data.source import Contents, Source, Wanted, save_part
 from samestep.errors import BadInput
-from samestep.specs.reading import Count
-from samestep.specs.schema import Schema
+from samestep.reading import Count
+from samestep.worker.contract import PADDING, Array
 
 MAX_VALUES = 4_000_000_000
 MAX_URN = 2**26

@@ -12,7 +12,7 @@ from typing import ClassVar
 
 from matplotlib.ticker import LogLocator, MaxNLocator
 
-from samestep.results.intervals import Estimate
+from samestep.compare.intervals import Estimate
 
 WIDTH = 340
 TOP = 48  # below the title and subtitle

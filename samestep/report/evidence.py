@@ -2,16 +2,16 @@
 
 import shlex
 
+from samestep.compare.intervals import step_time
 from samestep.report.document import Evidence
 from samestep.report.parts import span_of
 from samestep.report.sections.measures import MEASURES, start_up
 from samestep.report.sections.runs import when
 from samestep.report.sections.trainings import outcome
 from samestep.report.sheets import Entry
-from samestep.results.grid import Grid
-from samestep.results.intervals import step_time
 from samestep.results.privacy import scrub
 from samestep.results.records import Result
+from samestep.results.table import Grid
 from samestep.results.units import duration, figure, milliseconds, plural, size
 
 

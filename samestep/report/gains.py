@@ -1,8 +1,8 @@
 """How many times as fast a case is as its counterpart. None where that has no timing."""
 
+from samestep.compare.intervals import Estimate
 from samestep.report.sheets import Entry, Sheet
-from samestep.results.grid import Place
-from samestep.results.intervals import Estimate
+from samestep.results.table import Place
 
 
 def from_place(sheet: Sheet, entry: Entry) -> Estimate | None:

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
+from samestep.compare.intervals import Estimate
 from samestep.report.charts import Bar, Bars, Group
 from samestep.report.document import Line, Span, Table
 from samestep.report.sheets import Entry, Sheet, grouped
-from samestep.results.grid import Place
-from samestep.results.intervals import Estimate
 from samestep.results.privacy import scrub
+from samestep.results.table import Place
 from samestep.results.units import figure
 
 KEY = "Solid bars are tuned, faint ones stock."

@@ -7,12 +7,12 @@ from functools import cached_property
 from typing import TypeVar
 
 from samestep.cache import digest
+from samestep.compare.intervals import Estimate, step_time, training_time
 from samestep.errors import BadInput
-from samestep.results.colours import colour
-from samestep.results.grid import Grid, Place, grids
-from samestep.results.intervals import Estimate, step_time, training_time
+from samestep.report.colours import colour
 from samestep.results.records import Result
 from samestep.results.runs import Run
+from samestep.results.table import Grid, Place, grids
 from samestep.results.units import duration, milliseconds, plural
 
 Item = TypeVar("Item")

@@ -4,9 +4,9 @@ import csv
 import io
 from collections.abc import Sequence
 
+from samestep.compare.intervals import step_time
 from samestep.report.evidence import command
 from samestep.report.sheets import Entry
-from samestep.results.intervals import step_time
 from samestep.results.privacy import scrub
 from samestep.results.writing import as_cell
 

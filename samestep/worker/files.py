@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from samestep.contract import Array, Job, Layer, Optimizer, Weights
+from samestep.worker.contract import Array, Job, Layer, Optimizer, Weights
 
 
 def job_from_json(fields: dict[str, Any]) -> Job:

@@ -17,8 +17,8 @@ from typing import Any
 
 import numpy as np
 
-from samestep.contract import Adapter, Array, Cluster, Engine, MakeTrainer, Predictor, Trainer
 from samestep.worker.boot import load_package
+from samestep.worker.contract import Adapter, Array, Cluster, Engine, MakeTrainer, Predictor, Trainer
 from samestep.worker.files import Examples, job_from_json, load_weights, save_weights
 
 

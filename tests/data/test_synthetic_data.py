@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from samestep.contract import PADDING
+from samestep import catalog
 from samestep.data.choosing import choose
 from samestep.errors import BadInput
-from samestep.specs import catalog
+from samestep.worker.contract import PADDING
 
 KINDS = {
     "table": 'source = "synthetic-table"\nfeatures = 32',

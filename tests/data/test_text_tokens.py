@@ -4,9 +4,9 @@ import numpy as np
 import polars as pl
 import pytest
 
-from samestep.contract import PADDING
 from samestep.data.readers.tokens import UNKNOWN, tokenised
 from samestep.errors import BadInput
+from samestep.worker.contract import PADDING
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,8 @@ import sys
 import pytest
 from made_up_runs import result, save, suite
 
+from samestep import catalog
 from samestep.results.runs import load_run
-from samestep.specs import catalog
 
 
 def rows(file):

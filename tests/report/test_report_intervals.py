@@ -4,7 +4,7 @@ import random
 import pytest
 from made_up_runs import result
 
-from samestep.results.intervals import PROCESS_SPREAD, step_time, tied, training_time
+from samestep.compare.intervals import PROCESS_SPREAD, step_time, tied, training_time
 from samestep.results.records import Extraction
 
 

@@ -9,10 +9,10 @@ from unicodedata import normalize
 import numpy as np
 import polars as pl
 
-from samestep.contract import Array
 from samestep.data.readers.options import TableOptions
 from samestep.data.readers.wording import listed, quoted
 from samestep.errors import BadInput
+from samestep.worker.contract import Array
 
 LABEL_NAMES = ("label", "class", "target")
 MAX_COLUMNS = 200_000

@@ -11,7 +11,6 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from samestep.contract import Array
 from samestep.data.readers.cells import as_numbers, cleaned
 from samestep.data.readers.columns import MAX_VALUES, Columns, as_float32, check_shape, named_columns, needs_float64
 from samestep.data.readers.layout import BadLine, Layout, sniff
@@ -20,6 +19,7 @@ from samestep.data.readers.options import TableOptions
 from samestep.data.readers.parallel import in_parallel
 from samestep.data.readers.wording import counted, listed
 from samestep.errors import BadInput
+from samestep.worker.contract import Array
 
 
 @dataclass(frozen=True)

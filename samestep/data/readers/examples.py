@@ -5,7 +5,6 @@ from pathlib import Path
 import msgspec
 import polars as pl
 
-from samestep.contract import Array
 from samestep.data.readers.cells import cleaned
 from samestep.data.readers.columns import Columns, find_column
 from samestep.data.readers.features import save_features
@@ -18,9 +17,10 @@ from samestep.data.readers.pixels import as_pictures
 from samestep.data.readers.splitting import Split
 from samestep.data.readers.tokens import save_tokens
 from samestep.data.readers.wording import listed, quoted
+from samestep.data.schema import Schema
 from samestep.data.source import Contents, Wanted
 from samestep.errors import BadInput
-from samestep.specs.schema import Schema
+from samestep.worker.contract import Array
 
 TEXT_NAMES = ("text", "sentence", "review", "message", "comment", "content", "tweet")
 

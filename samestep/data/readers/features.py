@@ -5,13 +5,13 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from samestep.contract import Array
 from samestep.data.readers.kinds import Kinds
 from samestep.data.readers.options import TableOptions
 from samestep.data.readers.parallel import in_parallel
 from samestep.data.readers.parts import check_size, slices, stream_part
 from samestep.data.readers.splitting import Split
 from samestep.data.readers.wording import counted, listed
+from samestep.worker.contract import Array
 
 SUMMED_AT_ONCE = 1024  # rows, in float32
 

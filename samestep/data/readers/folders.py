@@ -10,10 +10,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from samestep.contract import Array
 from samestep.data.readers.splitting import Labelled, Split
 from samestep.data.readers.wording import counted, listed, quoted
 from samestep.errors import BadInput, unknown
+from samestep.worker.contract import Array
 
 MAX_FILES = 2_000_000
 TRAIN_NAME = re.compile(r"(.*[ _-])?train(ing)?([ _-]?(set|data|images))?", re.IGNORECASE)

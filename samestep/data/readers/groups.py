@@ -4,14 +4,14 @@ from pathlib import Path
 
 import numpy as np
 
-from samestep.contract import Array
 from samestep.data.readers.columns import find_column
 from samestep.data.readers.delimited import read_delimited
 from samestep.data.readers.folders import readable
 from samestep.data.readers.options import TableOptions
 from samestep.data.readers.wording import listed, quoted
 from samestep.errors import BadInput
-from samestep.specs.reading import at
+from samestep.reading import at
+from samestep.worker.contract import Array
 
 
 def groups_of(files: list[Path], table: Path, column: str | int) -> Array:

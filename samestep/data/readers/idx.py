@@ -12,11 +12,11 @@ import msgspec
 import numpy as np
 
 from samestep import cache
-from samestep.contract import Array
 from samestep.data.readers.pictures import save_pixels
 from samestep.data.readers.splitting import Split
 from samestep.data.source import Contents, Source, Wanted
 from samestep.errors import BadInput
+from samestep.worker.contract import Array
 
 MAX_BYTES = 8 * 2**30
 NAMES = {

@@ -10,12 +10,12 @@ from typing import Annotated, ClassVar, Literal
 import msgspec
 from PIL import ExifTags, Image, ImageOps
 
-from samestep.contract import Array, Shape
 from samestep.data.readers.folders import ClassFolders, readable
 from samestep.data.readers.pictures import Fit, describe, fitted, save_pictures
+from samestep.data.schema import Schema
 from samestep.data.source import Contents, Wanted
 from samestep.errors import BadInput
-from samestep.specs.schema import Schema
+from samestep.worker.contract import Array, Shape
 
 MAX_PIXELS = 80_000_000
 DEFAULT_SIDE = 224  # the longer side, at most, unless `size` says otherwise

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from samestep.contract import Array
 from samestep.data.readers.cells import as_numbers, cleaned
 from samestep.data.readers.columns import Columns, as_float32, needs_float64
 from samestep.data.readers.options import TableOptions
 from samestep.data.readers.wording import listed, quoted
 from samestep.errors import BadInput
+from samestep.worker.contract import Array
 
 FEW = 20
 SAMPLE = 10_000  # training rows that tell prose and dates from other text

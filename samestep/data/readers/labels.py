@@ -6,12 +6,12 @@ from unicodedata import normalize
 import numpy as np
 import polars as pl
 
-from samestep.contract import Array
 from samestep.data.readers.cells import as_numbers, cleaned
 from samestep.data.readers.columns import Columns
 from samestep.data.readers.folders import natural
 from samestep.data.readers.wording import counted, listed, quoted
 from samestep.errors import BadInput
+from samestep.worker.contract import Array
 
 FEW = 20  # so many different labels are never taken for measurements
 TOTALS = r"(?i)^\s*((grand |sub)?totals?|sum|summe|average|mean):?\s*$"

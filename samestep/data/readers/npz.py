@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from samestep.contract import Array
 from samestep.data.readers.columns import Columns, as_float32, check_shape
 from samestep.data.readers.opening import DAMAGE, check_expanded
 from samestep.data.readers.options import TableOptions
 from samestep.data.readers.wording import listed
 from samestep.errors import BadInput
+from samestep.worker.contract import Array
 
 INPUT_NAMES = ("x", "data", "features", "inputs", "images", "texts", "arr_0")
 LABEL_NAMES = ("y", "labels", "label", "target", "targets", "class", "arr_1")

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import msgspec
 
 from samestep.data.readers.splitting import Labelled
-from samestep.specs.reading import Count
+from samestep.reading import Count
 
 Column = str | int  # a name, or a position from 1
 Tokens = Annotated[int, msgspec.Meta(ge=1, le=16_384)]

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import DTypeLike
 
-from samestep.contract import Array, Shape
 from samestep.data.source import part_files
 from samestep.errors import BadInput
+from samestep.worker.contract import Array, Shape
 
 MAX_BYTES = 32 * 2**30
 PIECE_BYTES = 2**21  # which stay in the processor's cache

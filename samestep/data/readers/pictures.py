@@ -9,12 +9,12 @@ from typing import Literal
 import numpy as np
 from PIL import Image, ImageOps
 
-from samestep.contract import Array, Shape
 from samestep.data.readers.parallel import in_parallel
 from samestep.data.readers.parts import check_size, slices, stream_part
 from samestep.data.readers.splitting import Split
+from samestep.data.schema import Schema
 from samestep.data.source import Contents, Wanted, save_part
-from samestep.specs.schema import Schema
+from samestep.worker.contract import Array, Shape
 
 Fit = Literal["crop", "stretch"]
 AT_ONCE = 16  # pictures for a thread

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from samestep.contract import Array, Shape
 from samestep.data.readers.pictures import describe
 from samestep.errors import BadInput
+from samestep.worker.contract import Array, Shape
 
 SMALLEST_SIDE = 8
 

@@ -6,10 +6,10 @@ from typing import Annotated
 import msgspec
 import numpy as np
 
-from samestep.contract import Array
 from samestep.data.readers.wording import counted
 from samestep.data.source import Source
 from samestep.errors import BadInput
+from samestep.worker.contract import Array
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from samestep.data.readers.opening import decoded
 from samestep.data.readers.options import VOCABULARY, Tokens, Vocabulary, check_encoding
 from samestep.data.source import Contents, Wanted
 from samestep.errors import BadInput
-from samestep.specs.reading import at
+from samestep.reading import at
 
 MAX_FILE_BYTES = 2**24
 

@@ -5,13 +5,13 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from samestep.contract import PADDING, Array
 from samestep.data.readers.parts import check_size
 from samestep.data.readers.splitting import Split
 from samestep.data.readers.wording import counted
+from samestep.data.schema import Schema
 from samestep.data.source import save_part
 from samestep.errors import BadInput
-from samestep.specs.schema import Schema
+from samestep.worker.contract import PADDING, Array
 
 UNKNOWN = 1
 USUAL_LENGTH, LONGEST = 0.95, 256  # by default this share of the training texts fits, up to so many tokens

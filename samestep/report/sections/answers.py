@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
+from samestep.compare.intervals import Estimate, tied
 from samestep.report import gains
 from samestep.report.charts import Bar
 from samestep.report.document import Card, Figure, Line, Section, Span
 from samestep.report.parts import KEY, bar_panels, styled_bar, times
 from samestep.report.sheets import Collection, Entry, Sheet, grouped
-from samestep.results.grid import Place
-from samestep.results.intervals import Estimate, tied
+from samestep.results.table import Place
 from samestep.results.units import figure, plural
 
 

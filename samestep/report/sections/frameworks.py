@@ -5,13 +5,13 @@ import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from samestep import catalog
+from samestep.environments.manifest import load_framework
 from samestep.report.document import Line, Listing, Section, Span, Table
 from samestep.report.parts import named
 from samestep.report.sheets import Bench, Collection, Entry, grouped
 from samestep.results.records import Result
 from samestep.results.units import duration, size
-from samestep.specs import catalog
-from samestep.specs.framework import load_framework
 
 PARTS = {
     "layers.py": "Network",

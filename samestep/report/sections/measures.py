@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from samestep.compare.intervals import Estimate, step_time
 from samestep.report.charts import Bar
 from samestep.report.document import Figure, Line, Section, Span
 from samestep.report.parts import KEY, bar_panels, sheet_tables, styled_bar
 from samestep.report.sheets import Entry, Sheet
-from samestep.results.intervals import Estimate, step_time
 from samestep.results.records import Result
 from samestep.results.units import duration, figure, size
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
+from samestep.compare.intervals import PROCESS_SPREAD, Estimate
 from samestep.report.charts import Axis, Lines, Point, Series, reach
 from samestep.report.document import Figure, Line, Section, Span, Table
 from samestep.report.parts import margin, named, shown_places
 from samestep.report.sheets import Bench, Collection, Entry, Sheet, grouped, started
-from samestep.results.grid import Place
-from samestep.results.intervals import PROCESS_SPREAD, Estimate
 from samestep.results.privacy import scrub
 from samestep.results.runs import Run
+from samestep.results.table import Place
 
 
 def machines(collection: Collection) -> Section:

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable, Sequence
 
+from samestep.compare.intervals import Estimate, tied
 from samestep.report import gains
 from samestep.report.charts import Axis, Bar, Lines, Point, Series, reach
 from samestep.report.document import Figure, Line, Section, Span, Table
 from samestep.report.parts import bar_panels, gain_cell, margin, sheet_table, sheet_tables, times
 from samestep.report.sheets import Entry, Sheet, grouped
-from samestep.results.intervals import Estimate, tied
 from samestep.results.privacy import scrub
 from samestep.results.units import duration, plural
 

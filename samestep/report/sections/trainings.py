@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Sequence
 
+from samestep.compare.intervals import Estimate
 from samestep.report.charts import Axis, Lines, Point, Series, reach
 from samestep.report.document import Figure, Line, Section, Span, Table
 from samestep.report.parts import named
 from samestep.report.sheets import Entry, Sheet
-from samestep.results.intervals import Estimate
 from samestep.results.records import Curves
 from samestep.results.units import duration, figure, milliseconds, plural
 

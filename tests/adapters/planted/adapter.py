@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from samestep.specs import catalog
+from samestep import catalog
 from samestep.worker.boot import load_package
 
 real = load_package("real_torch_adapter", catalog.frameworks()["torch"] / "adapter.py")

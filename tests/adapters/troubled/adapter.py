@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from samestep.specs import catalog
+from samestep import catalog
 from samestep.worker.boot import load_package
 
 real = load_package("real_numpy_adapter", catalog.frameworks()["numpy"] / "adapter.py")

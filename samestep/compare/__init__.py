@@ -1,0 +1,1 @@
+"""Intervals, baselines and the gate."""

@@ -1,0 +1,167 @@
+"""A virtual environment for each framework, built by uv on first use."""
+
+import json
+import os
+import platform
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.specifiers import SpecifierSet
+
+from samestep import cache
+from samestep.environments.manifest import Framework
+from samestep.environments.pins import Pins
+from samestep.errors import Failed, Unavailable
+from samestep.results.records import Fields
+
+_PIP_SETTINGS = {"PIP_FIND_LINKS": "UV_FIND_LINKS", "PIP_INDEX_URL": "UV_DEFAULT_INDEX"}  # uv ignores pip's
+_RECORD = "installation.json"
+_NO_BUILD = r"no wheels with a matching (platform|Python \w+) tag|No interpreter found|Failed to download .*cpython"
+
+
+@dataclass(frozen=True)
+class Environment:
+    framework: Framework
+    device: str
+    distributed: bool = False
+
+    @property
+    def pins(self) -> Pins:
+        return Pins(self.framework, self.device, self.distributed)
+
+    @property
+    def requirements(self) -> str:
+        return self.pins.requirements
+
+    @property
+    def contents(self) -> str:
+        """Changes with what is to be installed, and is the same on every machine."""
+        return cache.digest(self.requirements, self.pins.direct, self.pins.transitive, self.options)
+
+    @property
+    def folder(self) -> Path:
+        key = cache.digest(self.contents, self.python_request, platform.machine())
+        return environments_folder() / f"{self.framework.name}-{self.device}-{key}"
+
+    @property
+    def python(self) -> Path:
+        return self.folder / "bin/python"
+
+    def install(self, announce: Callable[[str], None]) -> Path:
+        """The interpreter, after building the environment if need be."""
+        if cache.is_built(self.folder) and not self.python.exists():  # its base Python was removed
+            cache.discard(self.folder)
+        if not cache.is_built(self.folder):
+            announce(f"installing {self.framework.label}")
+            cache.built(self.folder, self._build)
+        return self.python
+
+    @property
+    def python_request(self) -> str:
+        wanted = self.framework.manifest.python
+        return ".".join(map(str, sys.version_info[:2])) if platform.python_version() in SpecifierSet(wanted) else wanted
+
+    @property
+    def options(self) -> tuple[str, ...]:
+        return self.framework.manifest.uv_options.get(self.device, ())  # type: ignore[call-overload]
+
+    def resolve(self, folder: Path, python: Path) -> tuple[str, ...]:
+        """Write the list of packages for this interpreter into `folder`.
+
+        Returns the arguments with which `uv pip install` installs them, from within that folder.
+        """
+        pins = self.pins
+        if not pins.fit_this_machine:
+            raise Unavailable(f"{self.framework.manifest.title} has no build for {_platform()}")
+        (folder / "requirements.txt").write_text(self.requirements)
+        command = ["pip", "compile", "--no-header", "--python", str(python), "requirements.txt", "-o", "resolved.txt"]
+        if pins.is_other_version:  # uv keeps what its output already holds where it can, so little else changes
+            (folder / "resolved.txt").write_text(f"{pins.direct}\n{pins.transitive}")
+            command += ["--only-binary", ":all:"]  # a build from source takes long, and times this machine's compiler
+        else:
+            (folder / "constraints.txt").write_text(f"# From {pins.constraints_file.name}\n{pins.transitive}")
+            command += ["-c", "constraints.txt"]
+        listed = "-r", "requirements.txt", "-c", "resolved.txt"
+        # The options choose a vendor's own index, which a machine that has its own source of wheels may lack.
+        if self.options and not any(name in os.environ for pair in _PIP_SETTINGS.items() for name in pair):
+            try:
+                self._uv(folder, *command, *self.options)
+                return *listed, *self.options
+            except Failed:
+                pass
+        self._uv(folder, *command)
+        return listed
+
+    def _build(self, folder: Path) -> None:
+        began = time.perf_counter()
+        own = platform.python_version() in SpecifierSet(self.framework.manifest.python)
+        base = sys.executable if own else self.python_request
+        self._uv(folder, "venv", "--no-project", "--python-preference", "system", "--python", base, str(folder))
+        listed = self.resolve(folder, self.python)
+        self._uv(folder, "pip", "install", "--compile-bytecode", "--python", str(self.python), *listed)
+        record = {
+            "install_seconds": time.perf_counter() - began,
+            "install_bytes": folder_bytes(folder),
+            "source": str(self.framework.folder),
+            "other_version": self.framework.version if self.pins.is_other_version else "",
+        }
+        (folder / _RECORD).write_text(json.dumps(record))
+
+    def _uv(self, folder: Path, *arguments: str) -> None:
+        if (said := run_uv(folder, *arguments, environment=uv_settings() | dict(os.environ))) is None:
+            return
+        if not self.framework.version and re.search(_NO_BUILD, said):
+            raise Unavailable(f"{self.framework.label} has no build for {_platform()}: {said}")
+        raise Failed(f"{self.framework.label} didn't install: {said}")
+
+
+def environments_folder() -> Path:
+    return cache.root() / "environments"
+
+
+def uv_settings() -> dict[str, str]:
+    """The user's settings of pip, under uv's names."""
+    return {ours: ",".join(os.environ[pips].split()) for pips, ours in _PIP_SETTINGS.items() if pips in os.environ}
+
+
+def run_uv(folder: Path, *arguments: str, environment: Mapping[str, str] | None = None) -> str | None:
+    """uv's complaint, if it has one."""
+    from uv import find_uv_bin
+
+    command = [find_uv_bin(), "--quiet", "--color", "never", *arguments]
+    done = subprocess.run(command, env=environment, cwd=folder, capture_output=True, text=True)
+    return complaint(done.stderr) if done.returncode else None
+
+
+def complaint(printed: str) -> str:
+    """uv's error on one line."""
+    return " ".join(printed.translate(dict.fromkeys(map(ord, "×├╰─▶│"))).split()).removeprefix("error: ")[:400]
+
+
+def installed(python: Path) -> str:
+    """Changes with an interpreter's packages."""
+    packages = python.parents[1].glob("lib/python*/site-packages/*.dist-info")
+    return " ".join([str(python), *sorted(each.name for each in packages)])
+
+
+def installation(folder: Path) -> Fields:
+    """What was noted when this environment was built. Nothing for a user's own."""
+    return json.loads((folder / _RECORD).read_text()) if (folder / _RECORD).exists() else {}
+
+
+def installation_costs(python: Path) -> Fields:
+    record = installation(python.parents[1])
+    return {name: record.get(name) for name in ("install_seconds", "install_bytes")}
+
+
+def folder_bytes(folder: Path) -> int:
+    return sum(Path(parent, name).lstat().st_size for parent, _, names in os.walk(folder) for name in names)
+
+
+def _platform() -> str:
+    return f"{platform.system().replace('Darwin', 'macOS')} on {platform.machine()}"

@@ -1,0 +1,1 @@
+"""Starting a worker: on this machine, in a container, or on several nodes."""

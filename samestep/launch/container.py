@@ -1,0 +1,86 @@
+"""Workers that run in a framework's image."""
+
+import contextlib
+import csv
+import io
+import os
+import uuid
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from samestep import cache
+from samestep.environments.images.contents import BOOT, FRAMEWORKS, PYTHON
+from samestep.environments.images.image import Image
+from samestep.errors import Failed
+from samestep.launch.cores import CAN_PIN, usable_cores
+from samestep.launch.workers import (
+    BLAS_OVERRIDES,
+    Worker,
+    boot_command,
+    job_environment,
+    open_channel,
+    scratch_folder,
+)
+from samestep.results.records import Fields
+from samestep.worker.contract import Job
+
+# The container ends when its input does, as it will if the driver is killed, even where the worker hangs.
+_TETHER = 'trap exit TERM; exec 3< <(cat; kill $$); "$@" <&3 & wait $! 2>/dev/null'
+
+
+class ContainerSite:
+    def __init__(self, image: Image, deadline: float) -> None:
+        """Raises NoTiming."""
+        self.image, self.deadline = image, deadline
+        self.digest = image.digest_for_workers()  # not the name, which a build during the run would move
+
+    @property
+    def identity(self) -> str:
+        return self.digest
+
+    @contextlib.contextmanager
+    def start(self, job: Job) -> Iterator[Worker]:
+        framework, name = self.image.framework, f"samestep-{uuid.uuid4().hex}"
+        inside = replace(framework, folder=FRAMEWORKS / framework.name)
+        with scratch_folder() as scratch:
+            try:
+                with open_channel(framework, self._command(name, job, scratch), os.environ, scratch) as channel:
+                    yield Worker(channel, inside, job, scratch, self.deadline)
+            finally:  # so that it has gone before the next case starts: the channel ends only the engine's client
+                with contextlib.suppress(Failed):  # it has gone by itself
+                    self.image.engine.ask("rm", "--force", name)
+
+    def fields(self) -> Fields:
+        return {"image": self.digest, "pinned": CAN_PIN}
+
+    def _command(self, name: str, job: Job, scratch: Path) -> list[str]:
+        engine = self.image.engine
+        settings = {name: os.environ[name] for name in BLAS_OVERRIDES if name in os.environ}
+        settings |= {"HOME": str(scratch), "TMPDIR": str(scratch)} | job_environment(self.image.framework, job)
+        card = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0].strip()
+        # The worker pins itself as it does outside: --cpuset-cpus needs a controller that rootless engines lack.
+        worker = boot_command(PYTHON, usable_cores()[: job.threads] if CAN_PIN else [], BOOT)
+        return [
+            *engine.command,
+            "run",
+            *engine.confinement,
+            *([engine.gpu(card)] if job.device == "gpu" else []),
+            "--interactive",
+            "--stop-signal=SIGKILL",
+            f"--name={name}",
+            _mount(cache.root(), "readonly"),
+            _mount(scratch),
+            f"--workdir={scratch}",
+            *(f"--env={key}={value}" for key, value in settings.items()),
+            "--entrypoint=bash",
+            self.digest,
+            *("-c", _TETHER, "worker", *worker),
+        ]
+
+
+def _mount(folder: Path, *options: str) -> str:
+    """At the same path inside, because requests name files by their paths."""
+    fields = io.StringIO()
+    csv.writer(fields, lineterminator="").writerow(["type=bind", f"source={folder}", f"target={folder}", *options])
+    return f"--mount={fields.getvalue()}"

@@ -1,0 +1,37 @@
+"""The tables of `samestep verify`."""
+
+from collections.abc import Sequence
+
+from rich.console import Console
+
+from samestep.report.terminal.console import Footnotes, make_table, who
+from samestep.results.records import Result
+from samestep.results.table import grids
+
+
+def print_verifications(console: Console, results: Sequence[Result]) -> None:
+    for grid in grids(results):
+        footnotes = Footnotes()
+        console.print(f"\n{grid.heading}", style="bold")
+        table = make_table(["", "", "", "version", "", "worst tensor"], ["update error", "allowed"])
+        for result in grid.results:
+            if result.status == "ok":
+                evidence = result.worst_tensor, f"{result.update_error:.1e}", f"{result.tolerance:.0e}"
+                table.add_row(*who(result), result.version, "same", *evidence)
+            else:
+                table.add_row(*who(result), "", f"{result.status} {footnotes.mark(result)}")
+        console.print(table)
+        for note in dict.fromkeys(note for result in grid.results for note in result.notes):
+            console.print(note)
+        footnotes.print(console)
+
+
+def print_conformance(console: Console, results: Sequence[Result]) -> None:
+    if results:
+        passed = sum(result.status == "ok" for result in results)
+        console.print(f"\nConformance: {passed} of {len(results)} checks passed", style="bold")
+    for result in results:
+        if result.status != "ok":
+            console.print(
+                f"{result.title} {result.recipe or result.style}, {result.model}: {result.status}: {result.reason}"
+            )

@@ -1,0 +1,57 @@
+"""Chooses among the recipes of `tuned` by a trial, once for each machine, version and case."""
+
+import msgspec
+
+from samestep import cache
+from samestep.compare.drift import same_distance
+from samestep.errors import Failed, NoTiming
+from samestep.measure.measuring import Measurement
+from samestep.results.machine import this_machine
+from samestep.results.records import Result
+from samestep.results.writing import write_whole
+from samestep.run.plan import Mode
+
+
+def take_best(measurement: Measurement, mode: Mode, recipe: str = "") -> Result:
+    """Measure with `recipe` if it fits the case, and else with the fastest that verifies. Raises NoTiming."""
+    case, fitting = measurement.case, measurement.case.recipes()
+    if recipe in fitting or len(fitting) == 1:
+        return measurement.take(recipe if recipe in fitting else fitting[0], mode)
+    if mode == "verify":  # any of them may be timed later
+        results, refusals = _try_each(measurement, fitting, mode)
+        for name, error in refusals.items():
+            if isinstance(error, Failed):
+                raise type(error)(f"recipe {name}: {error}")
+        return _noting(max(results, key=lambda result: result.update_error or 0), refusals)
+
+    key = this_machine().identity, measurement.site.identity, case.framework.source_digest, case.blank_result().fullname
+    choice = cache.root() / "recipes" / cache.digest(*key)
+    if choice.exists() and choice.read_text() in fitting:
+        return measurement.take(choice.read_text(), mode)
+    results, refusals = _try_each(measurement, fitting, "sample")
+    best = min(results, key=lambda result: result.training_seconds)
+    faulty = any(isinstance(error, Failed) for error in refusals.values())  # a fault is shown on every run
+    handovers = [each.handover_seconds for each in results if each.handover_seconds]
+    if not faulty and all(same_distance(each, handovers[0]) for each in handovers):
+        write_whole(choice, best.recipe.encode())
+    return _noting(best if mode == "sample" else measurement.take(best.recipe, mode), refusals)
+
+
+def _try_each(measurement: Measurement, recipes: list[str], mode: Mode) -> tuple[list[Result], dict[str, NoTiming]]:
+    results, refusals = [], {}
+    for recipe in recipes:
+        measurement.announce(f"trying recipe {recipe}")
+        try:
+            results.append(measurement.take(recipe, mode))
+        except NoTiming as error:
+            refusals[recipe] = error
+    if not results:
+        raise refusals[recipes[0]]
+    return results, refusals
+
+
+def _noting(result: Result, refusals: dict[str, NoTiming]) -> Result:
+    notes = [
+        f"{result.title}'s recipe {name} was left out ({error.status}): {error}" for name, error in refusals.items()
+    ]
+    return msgspec.structs.replace(result, notes=result.notes + notes)

@@ -1,1 +1,0 @@
-"""From a selection to results: environments, worker processes, measurements and their order."""

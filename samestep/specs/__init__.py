@@ -1,1 +1,0 @@
-"""What users write: model files, dataset files and framework manifests, checked and made into records."""

@@ -1,0 +1,29 @@
+"""The example that users copy passes what `samestep verify` asks of a framework of their own."""
+
+from pathlib import Path
+
+import pytest
+
+from samestep.environments.manifest import load_framework
+from samestep.launch.launchers import site_for
+from samestep.run.plan import make_plan
+from samestep.verify.conformance.checks import CHECKS
+from samestep.verify.proof import prove
+
+KERAS = str(Path(__file__).parents[2] / "examples" / "keras")
+QUICKEST = "torch"  # it compiles nothing
+WAYS = [
+    pytest.param(recipe, id=recipe or "stock", marks=() if recipe == QUICKEST else pytest.mark.exhaustive)
+    for recipe in ["", *load_framework(KERAS).manifest.recipes]
+]
+
+
+@pytest.mark.parametrize("recipe", WAYS)
+def test_keras_verifies_and_conforms(recipe):
+    plan = make_plan({"framework": KERAS, "model": "lr", "style": "tuned" if recipe else "stock", "threads": 1})
+    (case,) = plan.cases
+    with site_for(case, plan, print).start(case.job(recipe)) as worker:
+        prove(worker, case.workload.problem)
+        for check in CHECKS:
+            print(check.name)
+            check.run(worker, check.workload.problem)
