@@ -1,0 +1,24 @@
+"""The rewrites that manifests and recipes can name. Each gives a graph with the same loss, outputs and gradients."""
+
+from collections.abc import Callable, Iterable
+
+from samestep.graph.records import Graph
+from samestep.graph.rewrites import layout, lookups, pooling
+from samestep.graph.rewrites.storing import stored_as_read
+from samestep.graph.rewriting import folded
+
+REWRITES: dict[str, Callable[[Graph], Graph]] = {
+    "channels_first": layout.channels_first,
+    "channels_last": layout.channels_last,
+    "distinct_tokens": lookups.distinct_tokens,
+    "pool_before_activation": pooling.pool_before_activation,
+    "pooled_conv": pooling.pooled_conv,
+    "sparse_lookups": lookups.sparse_lookups,
+}
+
+
+def rewritten(graph: Graph, names: Iterable[str]) -> Graph:
+    """After those rewrites in turn, with the weights stored in the order in which they are then read."""
+    for name in names:
+        graph = REWRITES[name](graph)
+    return stored_as_read(folded(graph))
