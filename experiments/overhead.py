@@ -12,10 +12,11 @@ from pathlib import Path
 import msgspec
 
 from samestep import options
+from samestep.environments.installing import Environment
 from samestep.launch.cores import usable_cores
-from samestep.launch.launchers import local_python, site_for
 from samestep.launch.workers import local_environment
 from samestep.measure.sampling import Epochs
+from samestep.run.launching import launcher_for
 from samestep.run.plan import make_plan
 from samestep.verify.proof import prove
 from samestep.verify.reference import reference
@@ -23,7 +24,7 @@ from samestep.verify.reference import reference
 
 def in_harness(case, plan):
     problem = case.workload.problem
-    with site_for(case, plan, print).start(case.job(case.recipes()[0])) as worker:
+    with launcher_for(case, plan, print).start(case.job(case.recipes()[0])) as worker:
         warm, epochs = prove(worker, problem).blocks[-1], Epochs(worker, problem.steps_per_epoch)
         sample, measured = epochs.sample(warm), []
         while sum(measured) < 1:
@@ -37,7 +38,8 @@ def bare(case, plan):
     given = {"job": job, "examples": problem.examples, "cores": usable_cores()[: case.threads]}
     given |= {"folder": str(case.framework.folder), "weights": str(reference(problem, 0).weights_file)}
     script = Path(__file__).with_name("bare_loop.py")
-    command = [local_python(case, plan, print), "-I", "-B", script, msgspec.json.encode(given)]
+    python = plan.places.python(Environment(case.framework, case.device), print)
+    command = [python, "-I", "-B", script, msgspec.json.encode(given)]
     done = subprocess.run(command, env=local_environment(case.framework, job), capture_output=True, check=True)
     return float(done.stdout.split()[-1])
 

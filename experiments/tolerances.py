@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from samestep import options
 from samestep.errors import NoTiming
-from samestep.launch.launchers import site_for
+from samestep.run.launching import launcher_for
 from samestep.run.plan import make_plan
 from samestep.verify.reference import reference
 from samestep.verify.tolerance import tolerance
@@ -38,7 +38,7 @@ plan, seeds = make_plan(vars(given), "verify"), range(given.seeds)
 
 def row(case):
     problem = case.workload.problem
-    with site_for(case, plan, print).start(case.job(case.recipes()[0])) as worker:
+    with launcher_for(case, plan, print).start(case.job(case.recipes()[0])) as worker:
         allowed = tolerance(worker.job).update
         updates, losses = zip(*(errors(worker, problem, seed) for seed in seeds), strict=True)
         faults = (fault for fault in FAULTS if fault > allowed / 2)

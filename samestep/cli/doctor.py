@@ -6,10 +6,11 @@ from rich.console import Console
 
 from samestep import cache, options
 from samestep.errors import Unavailable
+from samestep.launch.card import find_card
 from samestep.launch.cores import CAN_PIN, quota, usable_cores
+from samestep.launch.launchers import Places
 from samestep.launch.workers import BLAS_OVERRIDES
 from samestep.measure.case import Case
-from samestep.measure.gpu import find_card
 from samestep.report.terminal.console import Footnotes, make_console, make_table, print_failure_hint
 from samestep.report.terminal.progress import Progress
 from samestep.results.machine import this_machine
@@ -28,7 +29,7 @@ def main(given: Options) -> int:
         for framework in frameworks
         for device in choices(given, "device", options.DEVICES) or options.DEVICES
     ]
-    plan = Plan(cases, "verify", choose_pythons(given, frameworks), choose_deadline(given))
+    plan = Plan(cases, "verify", Places(choose_pythons(given, frameworks), deadline=choose_deadline(given)))
     _print_machine(console)
     with Progress() as progress:
         scheduler = Scheduler(plan, progress)

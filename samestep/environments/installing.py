@@ -14,8 +14,8 @@ from pathlib import Path
 from packaging.specifiers import SpecifierSet
 
 from samestep import cache
+from samestep.environments import pins
 from samestep.environments.manifest import Framework
-from samestep.environments.pins import Pins
 from samestep.errors import Failed, Unavailable
 from samestep.results.records import Fields
 
@@ -31,17 +31,46 @@ class Environment:
     distributed: bool = False
 
     @property
-    def pins(self) -> Pins:
-        return Pins(self.framework, self.device, self.distributed)
+    def requirements_file(self) -> Path:
+        special = self.framework.folder / f"requirements-{self.device}.txt"
+        return special if special.exists() else self.framework.folder / "requirements.txt"
+
+    @property
+    def constraints_file(self) -> Path:
+        return self.requirements_file.with_name(self.requirements_file.name.replace("requirements", "constraints"))
+
+    @property
+    def direct(self) -> str:
+        """The pins as the adapter's files have them."""
+        if not self.requirements_file.exists():
+            raise Failed(f"{self.framework.name} has no requirements.txt; add one, or use --python")
+        engine = self.framework.folder / "requirements-nodes.txt"
+        added = f"\n{engine.read_text()}" if self.distributed and engine.exists() else ""
+        return self.requirements_file.read_text() + added
+
+    @property
+    def transitive(self) -> str:
+        """The pins of what the direct ones pull in."""
+        return self.constraints_file.read_text() if self.constraints_file.exists() else ""
+
+    @property
+    def is_other_version(self) -> bool:
+        asked = self.framework.version
+        return bool(asked) and pins.own_versions(self.direct) != {asked}
 
     @property
     def requirements(self) -> str:
-        return self.pins.requirements
+        """The direct pins, with the version that was asked for."""
+        if not self.is_other_version:
+            return self.direct
+        if not pins.own_versions(self.direct):
+            raise Failed(f"{self.framework.name}'s {self.requirements_file.name} has no name==version line to change")
+        return pins.with_version(self.direct, self.framework.version)
 
     @property
     def contents(self) -> str:
         """Changes with what is to be installed, and is the same on every machine."""
-        return cache.digest(self.requirements, self.pins.direct, self.pins.transitive, self.options)
+        return cache.digest(self.requirements, self.direct, self.transitive, self.options)
 
     @property
     def folder(self) -> Path:
@@ -75,16 +104,15 @@ class Environment:
 
         Returns the arguments with which `uv pip install` installs them, from within that folder.
         """
-        pins = self.pins
-        if not pins.fit_this_machine:
+        if not pins.fit_this_machine(self.direct):
             raise Unavailable(f"{self.framework.manifest.title} has no build for {_platform()}")
         (folder / "requirements.txt").write_text(self.requirements)
         command = ["pip", "compile", "--no-header", "--python", str(python), "requirements.txt", "-o", "resolved.txt"]
-        if pins.is_other_version:  # uv keeps what its output already holds where it can, so little else changes
-            (folder / "resolved.txt").write_text(f"{pins.direct}\n{pins.transitive}")
+        if self.is_other_version:  # uv keeps what its output already holds where it can, so little else changes
+            (folder / "resolved.txt").write_text(f"{self.direct}\n{self.transitive}")
             command += ["--only-binary", ":all:"]  # a build from source takes long, and times this machine's compiler
         else:
-            (folder / "constraints.txt").write_text(f"# From {pins.constraints_file.name}\n{pins.transitive}")
+            (folder / "constraints.txt").write_text(f"# From {self.constraints_file.name}\n{self.transitive}")
             command += ["-c", "constraints.txt"]
         listed = "-r", "requirements.txt", "-c", "resolved.txt"
         # The options choose a vendor's own index, which a machine that has its own source of wheels may lack.
@@ -108,7 +136,7 @@ class Environment:
             "install_seconds": time.perf_counter() - began,
             "install_bytes": folder_bytes(folder),
             "source": str(self.framework.folder),
-            "other_version": self.framework.version if self.pins.is_other_version else "",
+            "other_version": self.framework.version if self.is_other_version else "",
         }
         (folder / _RECORD).write_text(json.dumps(record))
 

@@ -5,9 +5,9 @@ import tempfile
 from pathlib import Path
 
 from samestep import catalog
-from samestep.environments.installing import run_uv
+from samestep.environments import pins
+from samestep.environments.installing import Environment, run_uv
 from samestep.environments.manifest import load_framework
-from samestep.environments.pins import Pins
 
 HEADER = "# Written by `make pins`.\n"
 EVERYWHERE = "--universal", "--python-version", "3.11", "--fork-strategy", "fewest"
@@ -27,11 +27,11 @@ def refresh(source: Path, target: Path, leave_out: list[str]) -> None:
 def main() -> None:
     refresh(catalog.ROOT / "pyproject.toml", catalog.ROOT / "docker/requirements.txt", [])
     for framework in map(load_framework, catalog.frameworks()):
-        devices = [Pins(framework, device, distributed=True) for device in framework.manifest.precisions]
-        for target, pins in {pins.constraints_file: pins for pins in devices}.items():
+        devices = [Environment(framework, device, distributed=True) for device in framework.manifest.precisions]
+        for target, environment in {each.constraints_file: each for each in devices}.items():
             with tempfile.NamedTemporaryFile("w", suffix=".txt") as direct:
-                print(pins.direct, file=direct, flush=True)
-                refresh(Path(direct.name), target, pins.names)  # a direct pin is written in one place only
+                print(environment.direct, file=direct, flush=True)
+                refresh(Path(direct.name), target, pins.names(environment.direct))  # those stand in one place only
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from samestep import cache
 from samestep.environments.images.contents import BOOT, FRAMEWORKS, PYTHON
 from samestep.environments.images.image import Image
 from samestep.errors import Failed
+from samestep.launch.card import visible_card
 from samestep.launch.cores import CAN_PIN, usable_cores
 from samestep.launch.workers import (
     BLAS_OVERRIDES,
@@ -29,7 +30,7 @@ from samestep.worker.contract import Job
 _TETHER = 'trap exit TERM; exec 3< <(cat; kill $$); "$@" <&3 & wait $! 2>/dev/null'
 
 
-class ContainerSite:
+class ContainerLauncher:
     def __init__(self, image: Image, deadline: float) -> None:
         """Raises NoTiming."""
         self.image, self.deadline = image, deadline
@@ -58,14 +59,13 @@ class ContainerSite:
         engine = self.image.engine
         settings = {name: os.environ[name] for name in BLAS_OVERRIDES if name in os.environ}
         settings |= {"HOME": str(scratch), "TMPDIR": str(scratch)} | job_environment(self.image.framework, job)
-        card = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0].strip()
         # The worker pins itself as it does outside: --cpuset-cpus needs a controller that rootless engines lack.
         worker = boot_command(PYTHON, usable_cores()[: job.threads] if CAN_PIN else [], BOOT)
         return [
             *engine.command,
             "run",
             *engine.confinement,
-            *([engine.gpu(card)] if job.device == "gpu" else []),
+            *([engine.gpu(visible_card())] if job.device == "gpu" else []),
             "--interactive",
             "--stop-signal=SIGKILL",
             f"--name={name}",

@@ -1,29 +1,29 @@
-"""Where a case's workers run."""
+"""Where workers run, and the launcher that starts them there."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
+from samestep.environments.images.engine import Engine
 from samestep.environments.images.image import Image
 from samestep.environments.installing import Environment, installation_costs, installed
 from samestep.environments.manifest import Framework
 from samestep.errors import Unavailable
-from samestep.launch.container import ContainerSite
+from samestep.launch.card import find_card
+from samestep.launch.container import ContainerLauncher
 from samestep.launch.cores import CAN_PIN, usable_cores
-from samestep.launch.nodes.launchers import EmulatedSite, HostsSite, check_nodes
-from samestep.launch.workers import Worker, start_worker
-from samestep.measure.case import Case
-from samestep.measure.gpu import find_card
+from samestep.launch.nodes.launchers import EmulatedLauncher, HostsLauncher, check_nodes
+from samestep.launch.nodes.settings import Settings
+from samestep.launch.workers import DEADLINE, Worker, start_worker
 from samestep.results.records import Fields
-from samestep.run.plan import Plan
 from samestep.worker.contract import Job
 
 Announce = Callable[[str], None]
 
 
-class Site(Protocol):
+class Launcher(Protocol):
     @property
     def identity(self) -> str:
         """Changes with the installed packages. The choice of a recipe is remembered under it."""
@@ -31,11 +31,11 @@ class Site(Protocol):
     def start(self, job: Job) -> AbstractContextManager[Worker]: ...
 
     def fields(self) -> Fields:
-        """What a result says about where it ran."""
+        """What a result says about where it ran. Any `notes` are to be added to the result's own."""
 
 
 @dataclass(frozen=True)
-class LocalSite:
+class LocalLauncher:
     framework: Framework
     python: Path
     deadline: float
@@ -51,31 +51,44 @@ class LocalSite:
         return {"pinned": CAN_PIN} | installation_costs(self.python)
 
 
-def check_machine(case: Case) -> None:
-    """Raise Unavailable if this machine lacks the case's cores or GPU."""
-    if (needed := case.threads * case.nodes) > (cores := len(usable_cores())):
-        raise Unavailable(f"it needs {needed} physical cores, and this machine allows {cores}")
-    if case.device == "gpu":
-        find_card()
+@dataclass(frozen=True)
+class Places:
+    """Where a run's workers run. By default that is on this machine, in environments that samestep installs."""
 
+    pythons: Mapping[str, Path] = field(default_factory=dict)  # the user's own interpreters, by framework
+    engine: Engine | None = None  # with --container
+    cluster: Settings = field(default_factory=Settings)
+    deadline: float = DEADLINE
 
-def local_python(case: Case, plan: Plan, announce: Announce) -> Path:
-    """The user's own interpreter, or the framework's environment, installed if need be."""
-    environment = Environment(case.framework, case.device, distributed=case.nodes > 1)
-    return plan.pythons.get(case.framework.name) or environment.install(announce)
+    def launcher(
+        self,
+        framework: Framework,
+        announce: Announce,
+        *,
+        device: str = "cpu",
+        precision: str = "fp32",
+        threads: int = 1,
+        nodes: int = 1,
+    ) -> Launcher:
+        """Make ready whatever such workers need, or raise NoTiming."""
+        environment, cluster = Environment(framework, device, distributed=nodes > 1), self.cluster
+        if nodes > 1 or cluster.hosts:
+            check_nodes(environment)
+        if cluster.hosts:
+            python = self.pythons.get(framework.name)
+            return HostsLauncher(environment, python, nodes, threads, cluster, self.deadline, announce)
+        if (needed := threads * nodes) > len(cores := usable_cores()):
+            raise Unavailable(f"it needs {needed} physical cores, and this machine allows {len(cores)}")
+        if device == "gpu":
+            find_card().check_precision(precision)
+        if self.engine:
+            return ContainerLauncher(Image(self.engine, framework, device), self.deadline)
+        python = self.python(environment, announce)
+        if nodes > 1:
+            shares = [cores[node * threads :][:threads] for node in range(nodes)]
+            return EmulatedLauncher(framework, python, shares, cluster, self.deadline)
+        return LocalLauncher(framework, python, self.deadline)
 
-
-def site_for(case: Case, plan: Plan, announce: Announce) -> Site:
-    """Make ready whatever the case needs, or raise NoTiming."""
-    if case.nodes > 1 or plan.cluster.hosts:
-        check_nodes(case)
-    if plan.cluster.hosts:
-        return HostsSite(case, plan.pythons.get(case.framework.name), plan.cluster, plan.deadline, announce)
-    check_machine(case)
-    if plan.engine:
-        return ContainerSite(Image(plan.engine, case.framework, case.device), plan.deadline)
-    python = local_python(case, plan, announce)
-    if case.nodes > 1:
-        cores = [usable_cores()[node * case.threads :][: case.threads] for node in range(case.nodes)]
-        return EmulatedSite(case.framework, python, cores, plan.cluster, plan.deadline)
-    return LocalSite(case.framework, python, plan.deadline)
+    def python(self, environment: Environment, announce: Announce) -> Path:
+        """The user's own interpreter, or the framework's environment, installed if need be."""
+        return self.pythons.get(environment.framework.name) or environment.install(announce)

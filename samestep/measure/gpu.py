@@ -1,55 +1,12 @@
-"""The GPU as NVML sees it, from outside the frameworks."""
+"""What a case uses of the GPU: memory, time and energy."""
 
-import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
-from samestep.errors import Unavailable
+from samestep.launch.card import ask, find_card
 from samestep.results.records import GpuUse
-
-
-@dataclass(frozen=True)
-class Card:
-    handle: Any
-    name: str
-    driver: str
-    newest_cuda: str  # that the driver can run
-    memory_bytes: int | None
-    compute_capability: str
-
-
-def find_card() -> Card:
-    """The card that workers will use, or Unavailable with the cause."""
-    import pynvml as nvml
-
-    try:
-        nvml.nvmlInit()
-    except nvml.NVMLError as error:
-        if error.value == nvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH:
-            raise Unavailable("the NVIDIA driver was upgraded while running; restart the machine") from None
-        raise Unavailable(
-            f"no NVIDIA driver was found ({error}); if there is a card, install its driver "
-            "or give the container the GPU"
-        ) from None
-    first = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0].strip()
-    try:
-        handle = (
-            nvml.nvmlDeviceGetHandleByIndex(int(first)) if first.isdecimal() else nvml.nvmlDeviceGetHandleByUUID(first)
-        )
-    except nvml.NVMLError:
-        raise Unavailable("the NVIDIA driver shows no such card; check nvidia-smi and CUDA_VISIBLE_DEVICES") from None
-    cuda = nvml.nvmlSystemGetCudaDriverVersion()
-    return Card(
-        handle,
-        nvml.nvmlDeviceGetName(handle),
-        nvml.nvmlSystemGetDriverVersion(),
-        f"{cuda // 1000}.{cuda % 1000 // 10}",
-        _reading(lambda: nvml.nvmlDeviceGetMemoryInfo(handle).total),
-        "{}.{}".format(*nvml.nvmlDeviceGetCudaComputeCapability(handle)),
-    )
 
 
 class Meter:
@@ -88,19 +45,5 @@ class Meter:
         )
 
     def _ask(self, figure: str, part: str = "") -> Any:
-        if not (card := self.card):
-            return 0
-        import pynvml as nvml
-
-        answer = _reading(lambda: getattr(nvml, f"nvmlDeviceGet{figure}")(card.handle))
+        answer = ask(f"DeviceGet{figure}", self.card.handle) if self.card else None
         return 0 if answer is None else getattr(answer, part, answer)
-
-
-def _reading(read: Callable[[], Any]) -> Any:
-    """None where the card doesn't report the figure."""
-    import pynvml as nvml
-
-    try:
-        return read()
-    except nvml.NVMLError:
-        return None

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import msgspec
 
 from samestep.launch.cores import CAN_PIN, usable_cores
-from samestep.launch.launchers import Announce, Site
+from samestep.launch.launchers import Announce, Launcher
 from samestep.launch.workers import Problem, Timed, Worker
 from samestep.measure.case import Case
 from samestep.measure.conditions import Watch
@@ -28,7 +28,7 @@ from samestep.worker.files import save_weights
 @dataclass(frozen=True)
 class Measurement:
     case: Case
-    site: Site
+    launcher: Launcher
     plan: Plan
     announce: Announce
 
@@ -41,8 +41,8 @@ class Measurement:
         if not workload.model.frozen:
             reference(problem, 0)  # before the worker, so that the two never need memory at once
         meter = Meter(case.device)
-        with self.site.start(case.job(recipe)) as worker:
-            fields = self.site.fields() | self._identity(worker, recipe)
+        with self.launcher.start(case.job(recipe)) as worker:
+            fields = self.launcher.fields() | self._identity(worker, recipe)
             if workload.model.frozen:
                 features = extract(worker, workload, mode, self.announce)
                 problem, test, fields["extraction"] = features.problem, features.test or test, features.extraction
@@ -64,7 +64,8 @@ class Measurement:
             fields["peak_rss_bytes"] = worker.peak_rss_bytes()
         if mode != "verify" and (case.device, case.nodes) == ("cpu", 1):
             fields["limit"] = limit(case.threads)
-        return msgspec.structs.replace(case.blank_result(), **fields)
+        blank = case.blank_result()
+        return msgspec.structs.replace(blank, **fields | {"notes": blank.notes + fields.get("notes", [])})
 
     def _time(self, epochs: Epochs, problem: Problem, warm: Timed, mode: Mode, meter: Meter) -> Sample:
         worker = epochs.worker
@@ -96,7 +97,7 @@ class Measurement:
 
 def watched_cores(case: Case, plan: Plan) -> tuple[int, ...]:
     """None unless known cores of this machine set the pace, and not a GPU or a network."""
-    on_cores = CAN_PIN and (case.device, case.nodes) == ("cpu", 1) and not plan.cluster.hosts
+    on_cores = CAN_PIN and (case.device, case.nodes) == ("cpu", 1) and not plan.places.cluster.hosts
     return tuple(usable_cores()[: case.threads]) if on_cores else ()
 
 

@@ -7,10 +7,11 @@ from dataclasses import replace
 import msgspec
 
 from samestep.errors import NoTiming
-from samestep.launch.launchers import Announce, site_for
+from samestep.launch.launchers import Announce
 from samestep.measure.case import Case
 from samestep.results.privacy import scrub
 from samestep.results.records import Result
+from samestep.run.launching import launcher_for
 from samestep.run.plan import Plan
 from samestep.run.scheduler import check_support
 from samestep.verify.conformance.checks import CHECKS, Check
@@ -21,7 +22,7 @@ def check_adapter(like: Case, plan: Plan, announce: Announce) -> Iterator[Result
     like = replace(like, precision="fp32")
     try:
         check_support(like)
-        site = site_for(like, plan, announce)
+        launcher = launcher_for(like, plan, announce)
     except NoTiming:
         return  # the case itself has given the reason
     for recipe, checks in checks_by_recipe(like).items():
@@ -31,7 +32,7 @@ def check_adapter(like: Case, plan: Plan, announce: Announce) -> Iterator[Result
                 announce(f"conformance of {like.framework.label} {recipe or like.style}: {check.name}")
                 case, outcome = replace(like, workload=check.workload), {}
                 try:
-                    worker = worker or stack.enter_context(site.start(case.job(recipe)))
+                    worker = worker or stack.enter_context(launcher.start(case.job(recipe)))
                     check.run(worker, case.workload.problem)
                 except NoTiming as error:
                     outcome, worker = {"status": error.status, "reason": scrub(str(error))}, None

@@ -15,7 +15,11 @@ from samestep.run.plan import Plan
 class Journal:
     def __init__(self, plan: Plan) -> None:
         cases = [(case.blank_result(), case.framework.source_digest) for case in plan.cases]
-        places = {name: str(path) for name, path in plan.pythons.items()}, bool(plan.engine), plan.cluster
+        places = (
+            {name: str(path) for name, path in plan.places.pythons.items()},
+            bool(plan.places.engine),
+            plan.places.cluster,
+        )
         settings = plan.mode, plan.recipe, plan.target, places
         self.folder = cache.root() / "journals" / cache.digest(cases, settings, this_machine().identity)
         self.file = self.folder / f"{time.time_ns()}-{os.getpid()}.jsonl"

@@ -19,6 +19,7 @@ from samestep.errors import BadInput, unknown
 from samestep.importers.model_file import Model, load_model
 from samestep.importers.pretrained import pretrained_weights
 from samestep.launch.cores import usable_cores
+from samestep.launch.launchers import Places
 from samestep.launch.nodes.settings import Settings, choose_settings
 from samestep.launch.workers import DEADLINE
 from samestep.measure.case import Case, Workload
@@ -33,15 +34,12 @@ Options = Mapping[str, Any]
 class Plan:
     cases: list[Case]
     mode: Mode = "sample"
-    pythons: dict[str, Path] = field(default_factory=dict)
-    deadline: float = DEADLINE
+    places: Places = field(default_factory=Places)
     repeat: int = 1
     recipe: str = ""
     target: float | None = None
     output: Path | None = None
     resume: bool = False
-    cluster: Settings = field(default_factory=Settings)
-    engine: Engine | None = None  # with --container
 
 
 def make_plan(given: Options, mode: Mode = "sample") -> Plan:
@@ -64,9 +62,9 @@ def make_plan(given: Options, mode: Mode = "sample") -> Plan:
     if (recipe := given.get("recipe") or "") and recipe not in recipes:
         raise unknown("recipe", recipe, sorted(recipes))
     settings: dict[str, Any] = {
-        "pythons": choose_pythons(given, frameworks),
-        "engine": choose_engine(given, nodes),
-        "deadline": choose_deadline(given),
+        "places": Places(
+            choose_pythons(given, frameworks), choose_engine(given, nodes), cluster, choose_deadline(given)
+        ),
         "repeat": max(_counts(given, "repeat"), default=1),
         "target": _number(given, "target", 1),
         "output": _output(given) if mode == "train" else None,
@@ -77,7 +75,7 @@ def make_plan(given: Options, mode: Mode = "sample") -> Plan:
         for workload, precision, framework in itertools.product(choose_workloads(given), precisions, frameworks)
         for style, (device, count), size in itertools.product(styles or framework.manifest.styles, places, nodes)
     ]
-    return Plan(cases, mode, recipe=recipe, cluster=cluster, **settings)
+    return Plan(cases, mode, recipe=recipe, **settings)
 
 
 def choose_cluster(given: Options) -> tuple[Settings, list[int]]:

@@ -24,7 +24,12 @@ def take_best(measurement: Measurement, mode: Mode, recipe: str = "") -> Result:
                 raise type(error)(f"recipe {name}: {error}")
         return _noting(max(results, key=lambda result: result.update_error or 0), refusals)
 
-    key = this_machine().identity, measurement.site.identity, case.framework.source_digest, case.blank_result().fullname
+    key = (
+        this_machine().identity,
+        measurement.launcher.identity,
+        case.framework.source_digest,
+        case.blank_result().fullname,
+    )
     choice = cache.root() / "recipes" / cache.digest(*key)
     if choice.exists() and choice.read_text() in fitting:
         return measurement.take(choice.read_text(), mode)

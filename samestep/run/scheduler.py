@@ -14,13 +14,14 @@ from samestep import cache
 from samestep.errors import Failed, NoTiming, Unsupported
 from samestep.launch.cores import usable_cores
 from samestep.launch.diagnosis import OutOfMemory
-from samestep.launch.launchers import Site, site_for
+from samestep.launch.launchers import Launcher
 from samestep.measure.case import Case
 from samestep.measure.measuring import Measurement
 from samestep.results.privacy import scrub
 from samestep.results.records import Result
 from samestep.results.table import grids
 from samestep.run.journal import Journal
+from samestep.run.launching import launcher_for
 from samestep.run.memory_advice import advice
 from samestep.run.placements import Placements
 from samestep.run.plan import Plan
@@ -49,7 +50,7 @@ class Scheduler:
         """By the case's name. It fills as the run goes, so it holds whatever finished before Ctrl-C."""
         self.lengths: dict[str, float] = {}
         """The seconds that each case's last measurement took."""
-        self._sites: dict[str, Site] = {}
+        self._launchers: dict[str, Launcher] = {}
         self.placements = Placements(plan)
 
     def run(self) -> None:
@@ -57,7 +58,7 @@ class Scheduler:
             self._record(result)
         self._prepare()
         passes = [
-            [case for case in self.plan.cases if case.name in self._sites and self._processes(case) <= done]
+            [case for case in self.plan.cases if case.name in self._launchers and self._processes(case) <= done]
             for done in range(self.plan.repeat)
         ]
         queue, patience = [case for cases in passes for case in _shuffled(cases)], 0.0
@@ -120,14 +121,14 @@ class Scheduler:
                 check_support(case)
                 if key in broken:
                     raise broken[key]
-                self._sites[case.name] = site_for(case, self.plan, self.observer.announce)
+                self._launchers[case.name] = launcher_for(case, self.plan, self.observer.announce)
             except NoTiming as error:
                 if isinstance(error, Failed):
                     broken[key] = error
                 self._record(_refused(case, error))
 
     def _attempt(self, case: Case, recipe: str) -> Result:
-        measurement = Measurement(case, self._sites[case.name], self.plan, self.observer.announce)
+        measurement = Measurement(case, self._launchers[case.name], self.plan, self.observer.announce)
         try:
             return take_best(measurement, self.plan.mode, recipe)
         except OutOfMemory as error:

@@ -14,7 +14,7 @@ from samestep import catalog
 from samestep.cli.main import main
 from samestep.environments.installing import Environment, run_uv
 from samestep.environments.manifest import load_framework
-from samestep.environments.pins import Pins, is_version
+from samestep.environments.pins import is_version
 
 OLDER = "2.3.5"
 
@@ -42,7 +42,7 @@ def own(tmp_path):
 
 
 def test_two_versions_are_verified_and_timed_in_one_command(samestep, small_model, timed, tmp_path):
-    newer = pinned(Pins(load_framework("numpy"), "cpu").direct)["numpy"]
+    newer = pinned(Environment(load_framework("numpy"), "cpu").direct)["numpy"]
     choice = f"numpy=={OLDER},numpy=={newer}"
     done = samestep("run", "--framework", choice, "--model", small_model(), "--threads", 1, "--repeat", 3)
     assert done.returncode == 0 and f"as long as {OLDER}" in done.stdout and "interval" in done.stdout, done
@@ -82,13 +82,13 @@ def test_versions_match_as_installers_match_them(reported, asked, same):
 
 
 def test_another_version_replaces_the_framework_on_every_platform_and_frees_the_rest():
-    lines = parsed(Pins(load_framework("tensorflow==2.20.0"), "cpu").requirements)
+    lines = parsed(Environment(load_framework("tensorflow==2.20.0"), "cpu").requirements)
     assert {each.name: str(each.specifier) for each in lines if each.specifier} == {
         "tensorflow-cpu": "==2.20.0",
         "tensorflow": "==2.20.0",
     }
     assert all(each.marker for each in lines[:2]) and {"keras", "numpy"} <= {each.name for each in lines}
-    assert parsed(Pins(load_framework("jax==0.9.0"), "gpu").requirements)[0].extras
+    assert parsed(Environment(load_framework("jax==0.9.0"), "gpu").requirements)[0].extras
 
 
 def test_another_version_keeps_every_other_pin_that_it_can(own, tmp_path):
@@ -106,7 +106,7 @@ def test_another_version_keeps_every_other_pin_that_it_can(own, tmp_path):
 def test_every_package_of_an_environment_is_pinned(name, tmp_path):
     environment = Environment(load_framework(name), "cpu")
     environment.resolve(tmp_path, sys.executable)
-    pins = pinned(f"{environment.pins.direct}\n{environment.pins.transitive}")
+    pins = pinned(f"{environment.direct}\n{environment.transitive}")
     for package, version in pinned((tmp_path / "resolved.txt").read_text()).items():
         assert package in pins and is_version(version, pins[package]), f"{package}: run `make pins`"
 
@@ -123,7 +123,7 @@ def test_the_images_driver_has_every_dependency():
 @pytest.mark.parametrize("platform", ["aarch64-manylinux_2_28", "aarch64-apple-darwin"])
 @pytest.mark.parametrize("name", [name for name in catalog.frameworks() if name != "mxnet"])
 def test_the_pins_have_wheels_for_other_platforms(name, platform, tmp_path):
-    pins = Pins(load_framework(name), "cpu")
+    pins = Environment(load_framework(name), "cpu")
     files = pins.requirements_file, "-c", pins.constraints_file
     arguments = "pip", "compile", "--python-version=3.11", "--only-binary=:all:", f"--python-platform={platform}"
     assert run_uv(tmp_path, *arguments, *files, environment=os.environ | {"MACOSX_DEPLOYMENT_TARGET": "14.0"}) is None

@@ -3,7 +3,7 @@
 import pytest
 
 from samestep.launch.cores import usable_cores
-from samestep.launch.launchers import site_for
+from samestep.run.launching import launcher_for
 from samestep.run.plan import make_plan
 from samestep.verify.conformance.checks import steps_and_predictions
 
@@ -30,5 +30,5 @@ def test_the_form_computes_the_reference_steps(name, tmp_path):
     )
     plan = make_plan({"model": model, "framework": "jax", "style": "tuned", "threads": min(2, len(usable_cores()))})
     (case,) = plan.cases
-    with site_for(case, plan, print).start(case.job("shard-per-core")) as worker:
+    with launcher_for(case, plan, print).start(case.job("shard-per-core")) as worker:
         steps_and_predictions(worker, case.workload.problem)

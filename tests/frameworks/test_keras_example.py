@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from samestep.environments.manifest import load_framework
-from samestep.launch.launchers import site_for
+from samestep.run.launching import launcher_for
 from samestep.run.plan import make_plan
 from samestep.verify.conformance.checks import CHECKS
 from samestep.verify.proof import prove
@@ -22,7 +22,7 @@ WAYS = [
 def test_keras_verifies_and_conforms(recipe):
     plan = make_plan({"framework": KERAS, "model": "lr", "style": "tuned" if recipe else "stock", "threads": 1})
     (case,) = plan.cases
-    with site_for(case, plan, print).start(case.job(recipe)) as worker:
+    with launcher_for(case, plan, print).start(case.job(recipe)) as worker:
         prove(worker, case.workload.problem)
         for check in CHECKS:
             print(check.name)

@@ -10,8 +10,8 @@ from safetensors.numpy import load_file, save_file
 
 from samestep import catalog
 from samestep.errors import BadInput
-from samestep.launch.launchers import site_for
 from samestep.measure.training import accuracy
+from samestep.run.launching import launcher_for
 from samestep.run.plan import make_plan
 
 DATA = 'source = "synthetic-images"\nexamples = 1200\nshape = [14, 14, 3]\nclasses = {classes}\nseed = {seed}'
@@ -57,7 +57,7 @@ def with_weights(model, weights, more=""):
 
 
 def predictions(case, plan, examples):
-    with site_for(case, plan, print).start(case.job(case.recipes()[0])) as worker:
+    with launcher_for(case, plan, print).start(case.job(case.recipes()[0])) as worker:
         worker.build_predictor(replace(case.workload.problem.job, batch_size=examples.count), case.workload.pretrained)
         return worker.predict(examples).outputs
 

@@ -110,6 +110,6 @@ def _why_gone(old: Result, plan: Plan) -> str:
         return f"{old.title} no longer has a {old.style} style"
     cores = len(usable_cores())
     as_far_as_it_goes = {case.threads for case in kin} == {count for count in DEFAULT_THREADS if count <= cores}
-    if as_far_as_it_goes and old.threads > cores and not plan.cluster.hosts:
+    if as_far_as_it_goes and old.threads > cores and not plan.places.cluster.hosts:
         return f"it needs {old.threads} physical cores, and this machine now allows {cores}"
     return ""

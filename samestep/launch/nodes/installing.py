@@ -31,7 +31,7 @@ class Installation:
 
     def build(self) -> None:
         environment, uv = self.environment, [self._uv(), "--quiet", "--color", "never"]
-        constraints = "" if environment.pins.is_other_version else environment.pins.transitive
+        constraints = "" if environment.is_other_version else environment.transitive
         self.node.write(f"{self.node.host.scratch}/requirements.txt", [environment.requirements.encode()])
         self.node.write(f"{self.node.host.scratch}/constraints.txt", [constraints.encode()])
         base = "--python-preference", "system", "--python", environment.python_request

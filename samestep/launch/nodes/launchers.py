@@ -1,4 +1,4 @@
-"""The sites of cases on several nodes: namespaces on this machine, or real hosts."""
+"""The launchers of workers on several nodes: namespaces on this machine, or real hosts."""
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -13,29 +13,23 @@ from samestep.launch.nodes.group import Group, open_group
 from samestep.launch.nodes.installing import Installation
 from samestep.launch.nodes.namespaces import emulated_network
 from samestep.launch.nodes.settings import Settings
-from samestep.launch.nodes.shards import check_split
 from samestep.launch.nodes.team import Team
 from samestep.launch.workers import Worker, scratch_folder
-from samestep.measure.case import Case
 from samestep.results.records import Fields
 from samestep.worker.contract import Job
 
 
-def check_nodes(case: Case) -> None:
-    """Raise Unsupported if the case can't run on nodes."""
-    if case.device != "cpu":
+def check_nodes(environment: Environment) -> None:
+    """Raise Unsupported if it can't run on nodes."""
+    framework = environment.framework
+    if environment.device != "cpu":
         raise Unsupported("nodes train on their CPUs; leave out --nodes and --hosts to time a GPU")
-    if case.nodes == 1:
-        return
-    if not (case.framework.folder / "distributed.py").is_file():
-        raise Unsupported(f"{case.framework.manifest.title} has no distributed.py; see docs/several-machines.md")
-    if case.workload.model.frozen:
-        raise Unsupported("a frozen body's one pass exchanges no gradients; time it on one node")
-    check_split(case.workload.batch_size, case.nodes)
+    if environment.distributed and not (framework.folder / "distributed.py").is_file():
+        raise Unsupported(f"{framework.manifest.title} has no distributed.py; see docs/several-machines.md")
 
 
 @dataclass(frozen=True)
-class EmulatedSite:
+class EmulatedLauncher:
     framework: Framework
     python: Path
     cores: Sequence[Sequence[int]]  # of each node
@@ -60,23 +54,29 @@ class EmulatedSite:
         return {"link": self.settings.link}
 
 
-class HostsSite:
-    """The first `case.nodes` of the hosts. One node runs there too, so that the speed-up compares like with like."""
+class HostsLauncher:
+    """The first `nodes` of the hosts. One node runs there too, so that the speed-up compares like with like."""
 
     def __init__(
-        self, case: Case, python: Path | None, settings: Settings, deadline: float, announce: Callable[[str], None]
+        self,
+        environment: Environment,
+        python: Path | None,
+        nodes: int,
+        threads: int,
+        settings: Settings,
+        deadline: float,
+        announce: Callable[[str], None],
     ) -> None:
         """Reach the hosts and install what they lack, or raise NoTiming."""
-        self.case, self.settings, self.deadline = case, settings, deadline
-        self.hosts, self.pythons = settings.hosts[: case.nodes], []
-        environment = Environment(case.framework, case.device, distributed=case.nodes > 1)
+        self.framework, self.settings, self.deadline = environment.framework, settings, deadline
+        self.hosts, self.pythons = settings.hosts[:nodes], []
         with scratch_folder() as scratch, self._open(scratch) as group:
             for node, host in zip(group.nodes, self.hosts, strict=True):  # in turn, as they may share a home folder
-                if case.threads > (cores := len(node.host.cores)):
-                    raise Unavailable(f"it needs {case.threads} physical cores a node, and {node} allows {cores}")
+                if threads > (cores := len(node.host.cores)):
+                    raise Unavailable(f"it needs {threads} physical cores a node, and {node} allows {cores}")
                 installation = Installation(environment, group, node)
                 if not python and not installation.complete:
-                    announce(f"installing {case.framework.label} on {host}")
+                    announce(f"installing {self.framework.label} on {host}")
                     installation.build()
                 self.pythons.append(str(python or installation.python))
             self.processors = list(dict.fromkeys(node.host.processor for node in group.nodes))
@@ -89,16 +89,16 @@ class HostsSite:
     def start(self, job: Job) -> Iterator[Worker]:
         job = replace(job, nodes=len(self.hosts))
         with scratch_folder() as scratch, self._open(scratch) as group:
-            team = Team(group, self.case.framework, scratch)
+            team = Team(group, self.framework, scratch)
             team.spawn(job, self.pythons, [node.host.cores[: job.threads] for node in group.nodes])
-            yield Worker(team, self.case.framework, job, scratch, self.deadline)
+            yield Worker(team, self.framework, job, scratch, self.deadline)
 
     def fields(self) -> Fields:
         note = f"The nodes are real hosts ({', '.join(self.processors)}), not the machine that started the run."
-        return {"notes": [*self.case.blank_result().notes, note]}
+        return {"notes": [note]}
 
     @contextmanager
     def _open(self, scratch: Path) -> Iterator[Group]:
-        prefixes, label = [self.settings.prefix(host) for host in self.hosts], self.case.framework.label
+        prefixes, label = [self.settings.prefix(host) for host in self.hosts], self.framework.label
         with open_group(prefixes, self.hosts, "python3", self.settings.patience, scratch, label) as group:
             yield group

@@ -14,16 +14,17 @@ from uv import find_uv_bin
 from samestep import cache, catalog
 from samestep.environments.installing import Environment
 from samestep.environments.manifest import load_framework
-from samestep.launch import launchers as sites
+from samestep.launch import launchers
 from samestep.launch.cores import usable_cores
 from samestep.launch.nodes.namespaces import SUBNET, Network, emulated_network
+from samestep.run.launching import launcher_for
 from samestep.run.plan import make_plan
 
 
 @pytest.fixture(autouse=True)
 def nodes_may_share_cores(monkeypatch):
     """These tests time nothing, so they run on any number of cores."""
-    monkeypatch.setattr(sites, "usable_cores", lambda: usable_cores() * 4)
+    monkeypatch.setattr(launchers, "usable_cores", lambda: usable_cores() * 4)
 
 
 @pytest.fixture
@@ -34,7 +35,7 @@ def started():
     def start(**given):
         plan = make_plan({"threads": 1, "nodes": 2, "style": "tuned"} | given)
         case = plan.cases[0]
-        with sites.site_for(case, plan, print).start(case.job(case.recipes()[0])) as worker:
+        with launcher_for(case, plan, print).start(case.job(case.recipes()[0])) as worker:
             yield worker, case.workload.problem
 
     return start

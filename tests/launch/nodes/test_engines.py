@@ -6,7 +6,7 @@ import pytest
 
 from samestep import catalog
 from samestep.errors import Unsupported
-from samestep.launch.launchers import site_for
+from samestep.run.launching import launcher_for
 from samestep.run.plan import choose_frameworks, make_plan
 from samestep.verify.conformance.checks import MODELS, block_equals_single_steps
 from samestep.verify.proof import prove
@@ -68,7 +68,7 @@ def test_every_layer_kind_verifies_on_two_nodes(name, style, small_model):
     for recipe in {recipe for case in plan.cases for recipe in case.recipes()}:
         cases = [case for case in plan.cases if recipe in case.recipes() and case.workload.batch_size % 2 == 0]
         try:
-            with site_for(cases[0], plan, print).start(cases[0].job(recipe)) as worker:
+            with launcher_for(cases[0], plan, print).start(cases[0].job(recipe)) as worker:
                 for case in cases:
                     prove(worker, case.workload.problem)
                     verified.add(case.workload.model.name)

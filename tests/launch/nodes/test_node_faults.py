@@ -89,14 +89,15 @@ def test_a_worker_that_hangs_is_named_and_the_run_goes_on(measure, small_model, 
 DRIVER = """
 import sys
 from samestep.launch import cores
-from samestep.launch import launchers as sites
+from samestep.launch import launchers
+from samestep.run.launching import launcher_for
 from samestep.run.plan import make_plan
 from samestep.verify.proof import prove
 
-sites.usable_cores = lambda: cores.usable_cores() * 2
+launchers.usable_cores = lambda: cores.usable_cores() * 2
 plan = make_plan({"framework": "numpy", "model": sys.argv[1], "threads": 1, "nodes": 2})
 case = plan.cases[0]
-with sites.site_for(case, plan, lambda text: None).start(case.job(case.recipes()[0])) as worker:
+with launcher_for(case, plan, lambda text: None).start(case.job(case.recipes()[0])) as worker:
     prove(worker, case.workload.problem)
     print("verified", flush=True)
     input()

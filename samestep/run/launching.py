@@ -1,0 +1,17 @@
+"""From a case to the launcher of its workers."""
+
+from samestep.errors import Unsupported
+from samestep.launch.launchers import Announce, Launcher
+from samestep.launch.nodes.shards import check_split
+from samestep.measure.case import Case
+from samestep.run.plan import Plan
+
+
+def launcher_for(case: Case, plan: Plan, announce: Announce) -> Launcher:
+    """Make ready whatever the case needs, or raise NoTiming."""
+    if case.nodes > 1 and case.workload.model.frozen:
+        raise Unsupported("a frozen body's one pass exchanges no gradients; time it on one node")
+    check_split(case.workload.batch_size, case.nodes)
+    return plan.places.launcher(
+        case.framework, announce, device=case.device, precision=case.precision, threads=case.threads, nodes=case.nodes
+    )
