@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from samestep.errors import BadInput
-from samestep.report.launcher import write_report
+from samestep.report.site import write_report
 from samestep.results.runs import STORAGE, find_run, load_run, saved_files
 
 
