@@ -33,8 +33,14 @@ class Dataset:
 
 def prepare(name: str, source: Source, wanted: Wanted) -> Dataset:
     with at(name):
+        given = source.narrow(wanted)
+        if given.input == wanted.input and wanted.regression and not given.regression:
+            raise BadInput(
+                "its labels are classes, but the model's loss needs a number to predict; "
+                "give a table or an .npz file with such a label, or remove `loss` from the model file"
+            )
         try:
-            return _prepare(name, source, source.narrow(wanted))
+            return _prepare(name, source, given)
         except OSError as error:
             place = error.filename or f"preparing it in {cache.root()}"
             raise BadInput(f"{place}: {error.strerror or error}") from None

@@ -12,6 +12,6 @@ Input = Literal["table", "image", "text"]
 class Schema(msgspec.Struct, frozen=True):
     input: Input
     shape: Shape
-    classes: int
+    classes: int  # 0 where the label is a number to predict
     vocabulary: int = 0  # the padding token included
     padded: bool = False

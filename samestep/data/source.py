@@ -16,6 +16,7 @@ class Wanted(msgspec.Struct, frozen=True):
 
     input: Input
     size: int | None = None  # a pretrained model's square RGB input
+    regression: bool = False  # the loss is a squared or absolute error, so the label is a number
 
 
 class Contents(msgspec.Struct, frozen=True):
@@ -44,7 +45,8 @@ class Source(Record, frozen=True):
     def write(self, folder: Path, wanted: Wanted) -> Contents:
         """Write the parts "train", shuffled, and "test" at `part_files`.
 
-        Inputs are float32 features, int32 tokens or uint8 pixels (height, width, channels); labels int32.
+        Inputs are float32 features, int32 tokens or uint8 pixels (height, width, channels).
+        Labels are int32 classes, or float32 numbers as given, for regression.
         """
         raise NotImplementedError
 
@@ -54,6 +56,9 @@ def part_files(folder: Path, part: str) -> tuple[Path, Path]:
 
 
 def save_part(folder: Path, part: str, inputs: Array, labels: Array) -> None:
-    inputs_file, labels_file = part_files(folder, part)
-    np.save(inputs_file, np.ascontiguousarray(inputs))
-    np.save(labels_file, labels.astype(np.int32))
+    np.save(part_files(folder, part)[0], np.ascontiguousarray(inputs))
+    save_labels(folder, part, labels)
+
+
+def save_labels(folder: Path, part: str, labels: Array) -> None:
+    np.save(part_files(folder, part)[1], labels.astype(np.float32 if labels.dtype.kind == "f" else np.int32))

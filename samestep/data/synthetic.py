@@ -28,8 +28,12 @@ class Synthetic(Source, frozen=True, kw_only=True):
     def inputs(self, random: np.random.Generator, labels: Array) -> Array:
         raise NotImplementedError
 
+    def targets(self, random: np.random.Generator, inputs: Array, labels: Array) -> Array:
+        """Numbers to predict: each example's class, on a scale from −1 to 1."""
+        return np.linspace(-1, 1, self.classes)[labels]
+
     def narrow(self, wanted: Wanted) -> Wanted:
-        return Wanted(self.schema().input)
+        return Wanted(self.schema().input, regression=wanted.regression)
 
     def write(self, folder: Path, wanted: Wanted) -> Contents:
         if (values := max(self.examples, self.classes) * math.prod(self.schema().shape)) > MAX_VALUES:
@@ -39,10 +43,12 @@ class Synthetic(Source, frozen=True, kw_only=True):
             )
         random = np.random.default_rng(self.seed)
         labels = random.integers(self.classes, size=self.examples + math.ceil(self.examples / 10))
-        inputs = self.inputs(random, labels)
+        inputs, schema = self.inputs(random, labels), self.schema()
+        if wanted.regression:
+            labels, schema = self.targets(random, inputs, labels), msgspec.structs.replace(schema, classes=0)
         save_part(folder, "train", inputs[: self.examples], labels[: self.examples])
         save_part(folder, "test", inputs[self.examples :], labels[self.examples :])
-        return Contents(self.schema())
+        return Contents(schema)
 
 
 class SyntheticTable(Synthetic, frozen=True, kw_only=True):
@@ -59,6 +65,12 @@ class SyntheticTable(Synthetic, frozen=True, kw_only=True):
         for start in range(0, len(rows), 4096):
             rows[start : start + 4096] += centres[labels[start : start + 4096]]
         return rows
+
+    def targets(self, random: np.random.Generator, inputs: Array, labels: Array) -> Array:
+        """A weighted sum of the first features, and a little noise. A matrix product would vary by machine."""
+        used = inputs[:, :16]
+        weights = random.choice([-1, 1], used.shape[1]) / used.shape[1] ** 0.5
+        return (used * weights).sum(axis=1) + random.normal(0, 0.1, len(used))
 
 
 class SyntheticText(Synthetic, frozen=True, kw_only=True):

@@ -37,14 +37,14 @@ def own_cache(tmp_path_factory, monkeypatch):
 def load(tmp_path_factory):
     """Prepares a file or folder as `--data` does; `fields` go into a dataset file."""
 
-    def load(path, input="table", side=None, label=None, **fields):
+    def load(path, input="table", side=None, label=None, regression=False, **fields):
         if fields:
             lines = [
                 f"{key} = {msgspec.json.encode(value).decode()}" for key, value in {"path": str(path), **fields}.items()
             ]
             path = tmp_path_factory.mktemp("choices") / "mine.toml"
             path.write_text("\n".join(lines), encoding="utf-8")
-        return Loaded(prepare(*choose(str(path), label), Wanted(input, side)))
+        return Loaded(prepare(*choose(str(path), label), Wanted(input, side, regression)))
 
     return load
 

@@ -31,12 +31,12 @@ def save_examples(folder: Path, options: TableOptions, wanted: Wanted) -> Conten
         [_text_column(columns, each) for each in named if each is not None]
         for named in (options.ignore, options.categories, options.text_columns(), [options.group])
     )
-    if label in (*ignored, *forced, *texts, *group):
+    if label in (*ignored, *texts, *group):
         raise BadInput(f"{quoted(label)} is the label, so it can have no other use; set `label` to another column")
-    labels = read_labels(columns, label, options.missing)
+    labels = read_labels(columns, label, options.missing, wanted.regression, label in forced)
     columns = columns.rows(labels.labelled)
     groups = _groups(columns.texts[group[0]], group[0]) if group else None
-    split = options.split(labels.classes, groups, columns.tested)
+    split = options.split(labels.values, groups, columns.tested)
     if not len(split.train) or not len(split.test):
         raise BadInput("its training or its test part has no labelled example")
     notes = [*columns.notes, *labels.notes, *([f"ignored {listed(ignored)}"] if ignored else [])]
@@ -56,7 +56,7 @@ def _save(
 ) -> Contents:
     def as_text(names: list[str]) -> Contents:
         joined = pl.select(pl.concat_str([pl.lit(columns.texts[name]) for name in names], separator=" ")).to_series()
-        schema, notes = save_tokens(folder, joined, labels.classes, split, options.tokens, options.vocabulary)
+        schema, notes = save_tokens(folder, joined, labels.values, split, options.tokens, options.vocabulary)
         return Contents(schema, labels.names, (f"text from {listed(names)}", *notes))
 
     named = texts or [name for name in columns.texts if name.lower() in TEXT_NAMES][:1]
@@ -73,9 +73,9 @@ def _save(
     may_be_pixels = wanted.input == "image" and (shape or not kinds.categories)
     if may_be_pixels and (pictures := as_pictures(kinds.numbers, split.train, shape, options.channels_first)):
         pixels, note = pictures
-        contents = save_pixels(folder, pixels, labels.classes, labels.names, split, wanted)
+        contents = save_pixels(folder, pixels, labels.values, labels.names, split, wanted)
         return msgspec.structs.replace(contents, notes=(*kinds.notes(), note, *contents.notes))
-    width, notes = save_features(folder, kinds, labels.classes, split, options)
+    width, notes = save_features(folder, kinds, labels.values, split, options)
     return Contents(Schema("table", (width,), len(labels.names)), labels.names, (*kinds.notes(), *notes))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from samestep.data.readers.cells import as_numbers, cleaned
-from samestep.data.readers.columns import Columns
+from samestep.data.readers.columns import Columns, as_float32
 from samestep.data.readers.folders import natural
 from samestep.data.readers.wording import counted, listed, quoted
 from samestep.errors import BadInput
@@ -19,13 +19,15 @@ TOTALS = r"(?i)^\s*((grand |sub)?totals?|sum|summe|average|mean):?\s*$"
 
 @dataclass(frozen=True)
 class Labels:
-    classes: Array  # of the rows that have a label
+    values: Array  # classes, or numbers to predict, of the rows that have a label
     names: tuple[str, ...]
     labelled: Array
     notes: list[str]
 
 
-def read_labels(columns: Columns, label: str, missing: tuple[str, ...] | None) -> Labels:
+def read_labels(
+    columns: Columns, label: str, missing: tuple[str, ...] | None, regression: bool, forced: bool
+) -> Labels:
     cells = cleaned(columns.texts[label], missing)
     labelled = cells.is_not_null().to_numpy(writable=True)
     notes = []
@@ -36,12 +38,29 @@ def read_labels(columns: Columns, label: str, missing: tuple[str, ...] | None) -
         labelled[-1] = False
         notes.append("left out the last row, which holds totals")
     cells = cells.filter(labelled)
+    if regression:
+        values = as_float32(as_numbers(cells, columns.decimal)[0])
+        if not len(cells) or not np.isfinite(values).all():
+            raise BadInput(
+                f"the model's loss needs a number to predict, but the label column {quoted(label)} holds "
+                f"{listed(cells.filter(~np.isfinite(values)).unique(maintain_order=True)) or 'nothing'}; "
+                "choose another with --label, or remove `loss` from the model file"
+            )
+        return Labels(
+            values, (), labelled, [f"label {quoted(label)}, from {values.min():g} to {values.max():g}", *notes]
+        )
     counts = cells.alias("label").value_counts().sort("count", "label", descending=True)
     spelt = counts["label"]
     numbers, others = as_numbers(spelt, columns.decimal)
     numeric = bool(not others.any() and np.isfinite(numbers).all() and (abs(numbers) < 2**53).all())
     numeric = numeric and spelt.str.contains(r"\d").all() is True  # not true and false
-    if len(spelt) > FEW and (2 * len(spelt) > len(cells) or (numeric and (numbers % 1).any())):
+    if numeric and not forced and _is_quantity(numbers, counts["count"].to_numpy()):
+        raise BadInput(
+            f"the label column {quoted(label)} has {len(spelt):,} different values in {len(cells):,} rows, "
+            'so it is a quantity; to predict it, set loss = "squared_error" in the model file. Otherwise choose '
+            "another with --label, or list it under `categories` in a dataset file if these are classes"
+        )
+    if not forced and len(spelt) > FEW and 2 * len(spelt) > len(cells):
         raise BadInput(
             f"the label column {quoted(label)} has {len(spelt):,} different values in {len(cells):,} rows, "
             "which are not classes; choose another with --label"
@@ -71,6 +90,13 @@ def read_labels(columns: Columns, label: str, missing: tuple[str, ...] | None) -
     if single := [name for name, size in zip(names, np.bincount(classes), strict=True) if size == 1]:
         notes.append(f"only one example of {listed(single)}")
     return Labels(classes, tuple(names), labelled, notes)
+
+
+def _is_quantity(numbers: Array, counts: Array) -> bool:
+    """Many classes are whole numbers that recur, and are either numbered from 0 or 1 or seldom seen only once."""
+    numbered = numbers.min(initial=2) in (0, 1) and numbers.max() < 2 * len(numbers)
+    scattered = not numbered and 5 * (counts == 1).sum() > len(counts)
+    return len(numbers) > FEW and bool((numbers % 1).any() or 2 * len(counts) > counts.sum() or scattered)
 
 
 def _ends_in_totals(columns: Columns, labels: pl.Series) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import DTypeLike
 
-from samestep.data.source import part_files
+from samestep.data.source import part_files, save_labels
 from samestep.errors import BadInput
 from samestep.worker.contract import Array, Shape
 
@@ -30,12 +30,11 @@ def slices(order: Array, example_bytes: int, most: int = 2**16) -> list[Array]:
 
 def stream_part(folder: Path, part: str, pieces: Iterable[Array], labels: Array) -> None:
     """Like `save_part`, for inputs that arrive some examples at a time."""
-    inputs_file, labels_file = part_files(folder, part)
     # Written, not mapped: on a full disk a mapped page kills the process instead of raising an error.
-    with inputs_file.open("wb") as stream:
+    with part_files(folder, part)[0].open("wb") as stream:
         for number, piece in enumerate(map(np.ascontiguousarray, pieces)):
             if number == 0:
                 header = np.lib.format.header_data_from_array_1_0(piece)
                 np.lib.format.write_array_header_1_0(stream, header | {"shape": (len(labels), *piece.shape[1:])})
             stream.write(piece.data)
-    np.save(labels_file, labels.astype(np.int32))
+    save_labels(folder, part, labels)

@@ -31,6 +31,9 @@ class Labelled(Source, frozen=True, kw_only=True):
     def split(self, labels: Array, groups: Array | None = None, given: Array | None = None) -> Split:
         """Split by class, keeping each of `groups` whole; or as `given`, which marks the test examples."""
         random = np.random.default_rng(self.seed)
+        regression = labels.dtype.kind == "f"
+        if regression:
+            labels = np.zeros(len(labels), int)
         if given is not None:
             tested, how = given, "as given"
         elif groups is not None:
@@ -38,7 +41,10 @@ class Labelled(Source, frozen=True, kw_only=True):
             held, every = len(np.unique(groups[tested])), len(np.unique(groups))
             how = f"by group ({held:,} of {every:,} in the test part)"
         else:
-            tested, how = _by_class(labels, self.test_share, random), "stratified by class"
+            tested, how = (
+                _by_class(labels, self.test_share, random),
+                "at random" if regression else "stratified by class",
+            )
         train, test = (random.permutation(np.flatnonzero(part)) for part in (~tested, tested))
         note = f"split {how}, seed {self.seed}: {len(train):,} training and {counted(len(test), 'test example')}"
         return Split(train, test, note)

@@ -57,4 +57,5 @@ def save_tokens(
     if empty := int((lengths == 0).sum()):
         notes.append(f"{counted(empty, 'text')} without words became one unknown token")
     padded = bool((rows[:, -1] == PADDING).any())
-    return Schema("text", (tokens,), int(labels.max()) + 1, len(known) + UNKNOWN + 1, padded), notes
+    classes = 0 if labels.dtype.kind == "f" else int(labels.max()) + 1
+    return Schema("text", (tokens,), classes, len(known) + UNKNOWN + 1, padded), notes
