@@ -99,7 +99,7 @@ def winners_table(workloads):
     table = make_table(["model", "best tuned", "best Keras or stock"], ["lead", "over Keras", "of limit"])
     for model, results in workloads.items():
         best, peer = fastest(filter(is_ours, results)), fastest(each for each in results if not is_ours(each))
-        share = f"{best.share_of_limit:.0%}" if best and best.share_of_limit else "–"
+        share = f"{best.share_of_peak:.0%}" if best and best.share_of_peak else "–"
         over_keras = lead(best, fastest(filter(is_keras, results)))
         table.add_row(model, timing(best), timing(peer), lead(best, peer), over_keras, share)
     return table

@@ -94,7 +94,7 @@ def _frame(runs: list[Run]) -> pd.DataFrame:
             **msgspec.to_builtins(result),
             "step_seconds": result.step_seconds if result.samples else None,
             "training_seconds": result.training_seconds if result.samples else None,
-            "share_of_limit": result.share_of_limit,
+            "share_of_limit": result.share_of_peak,
         }
         for each in runs
         for result in each.results

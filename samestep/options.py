@@ -1,14 +1,23 @@
-"""The options of `pytest benchmarks/` and of the `samestep` command, declared once for both."""
+"""The options of `pytest benchmarks/` and of the `samestep` command, declared once for both, and their values."""
 
-from collections.abc import Callable
+import itertools
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
+
+from samestep.errors import BadInput, unknown
+
+Options = Mapping[str, Any]
+"""By `Option.name`: nothing, one value, or a list of values; text may hold several, separated by commas."""
 
 STYLES = ("stock", "tuned")
 DEVICES = ("cpu", "gpu")
 PRECISIONS = ("fp32", "tf32", "bf16")
 DEFAULT_MODELS = ("lr", "lstm", "lenet")
 DEFAULT_THREADS = (1, 2, 4, 8)
+LARGEST = {"repeat": 100, "epochs": 100_000, "threads": 1024, "nodes": 1024, "batch_size": 100_000_000}
 
 
 @dataclass(frozen=True)
@@ -84,3 +93,45 @@ TRAIN = (
     RECIPE,
     RESUME,
 )
+
+
+def values(given: Options, name: str) -> list[str]:
+    entries = given.get(name)
+    entries = [] if entries is None else entries if isinstance(entries, list | tuple) else [entries]
+    parts = [[text] if Path(text).exists() else text.split(",") for text in map(str, entries)]
+    return list(dict.fromkeys(part.strip() for each in parts for part in each))
+
+
+def choices(given: Options, name: str, valid: Sequence[str]) -> list[str]:
+    chosen = list(dict.fromkeys(value.lower() for value in values(given, name)))
+    for value in chosen:
+        if value not in valid:
+            raise unknown(name, value, valid)
+    return chosen
+
+
+def counts(given: Options, name: str) -> list[int]:
+    for value in values(given, name):
+        if not (value.isdecimal() and len(value) < 10 and 0 < int(value) <= LARGEST[name]):
+            flag = name.replace("_", "-")
+            raise BadInput(f"--{flag} takes whole numbers from 1 to {LARGEST[name]:,}, not {value!r}")
+    return sorted({int(value) for value in values(given, name)})
+
+
+def number(given: Options, name: str, most: float) -> float | None:
+    if given.get(name) is None:
+        return None
+    try:
+        value = float(given[name])
+    except ValueError:
+        value = math.nan
+    if not 0 < value <= most:
+        raise BadInput(f"--{name} takes a number above 0 and up to {most:,.0f}, not {given[name]!r}")
+    return value
+
+
+def distinct(what: str, names: list[str], within: Sequence[object] = ()) -> None:
+    keys = list(itertools.zip_longest(names, within))
+    for key in keys:
+        if keys.count(key) > 1:
+            raise BadInput(f"two {what} are called {key[0]!r}, and their results would mix; rename one")

@@ -41,7 +41,7 @@ def _print_catalog(console: Console, given: dict[str, Any]) -> None:
 
 
 def _print_shapes(console: Console, given: dict[str, Any]) -> None:
-    from samestep.run.plan import choose_workloads
+    from samestep.run.workloads import choose_workloads
 
     for workload in choose_workloads(given):
         layers, dataset = workload.layers, workload.dataset

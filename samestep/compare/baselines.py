@@ -6,7 +6,6 @@ from functools import reduce
 from pathlib import Path
 
 from samestep.compare.comparison import Change, compare, slot
-from samestep.compare.drift import placed_alike
 from samestep.errors import BadInput
 from samestep.results.machine import Machine
 from samestep.results.records import Result, merged
@@ -119,7 +118,7 @@ class _Search:
 
 def _pool(entries: list[tuple[Run, Result]], now: Result) -> list[tuple[Run, Result]]:
     """Of the runs since the level was set, oldest first: the first on cores as far apart as now, and its equals."""
-    first, *later = [entry for entry in entries if placed_alike(entry[1], now)] or entries[:1]
+    first, *later = entries
     equals = [(run, result) for run, result in later if run.header.verdicts.get(result.fullname) == "same"]
     return [first, *equals][:POOLED_RUNS]
 

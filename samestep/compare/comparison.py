@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from samestep.compare.drift import Level, Statistic, calibrated_alike, level, placed_alike, widening
+from samestep.compare.drift import Level, Statistic, level, widening
 from samestep.compare.intervals import Estimate
 from samestep.results.records import Result, Verdict
 
@@ -13,10 +13,6 @@ MARGIN = 1.15
 """Cases are the same when the interval of their ratio lies within this factor of 1."""
 NOTICEABLE = 1.05
 """A smaller change is not called faster or slower."""
-UNLIKENESS = 0.4
-"""The error for each share by which the calibration moved: a case doesn't follow it exactly."""
-DISPLACEMENT = 0.3
-"""The error where the cores had moved, which changes some cases by nothing and others by a factor of 1.8."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +21,6 @@ class Ratio:
 
     before: Level
     after: Level
-    moved: bool  # the cores were not as far apart as before
 
     @property
     def estimate(self) -> Estimate:
@@ -48,9 +43,8 @@ class Ratio:
 
     def _estimate(self, scatter: float) -> Estimate:
         before, after = self.before, self.after
-        unlike = UNLIKENESS * (after.calibration - before.calibration)
         earlier = widening(before, after) * before.scatter
-        error = math.hypot(earlier, before.bias, scatter, after.bias, unlike, DISPLACEMENT * self.moved)
+        error = math.hypot(earlier, before.bias, scatter, after.bias)
         return Estimate(math.exp(after.value - before.value), error)
 
 
@@ -77,9 +71,7 @@ class Change:
         before, after = self.before, self.after
         if not (before and after and after.samples and before.fullname == after.fullname):
             return None
-        calibrated = self.same_machine and calibrated_alike(before, after)
-        moved = self.same_machine and not placed_alike(before, after)
-        return Ratio(level(before, calibrated, statistic), level(after, calibrated, statistic), moved)
+        return Ratio(level(before, statistic), level(after, statistic))
 
     @property
     def verdict(self) -> Verdict:

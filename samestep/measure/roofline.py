@@ -9,14 +9,14 @@ from functools import cache as remembered
 from samestep.launch.cores import CAN_PIN, usable_cores
 from samestep.launch.workers import BLAS_OVERRIDES, THREAD_SETTINGS, boot_command
 from samestep.measure import roofline_probe
-from samestep.results.records import Limit
+from samestep.results.records import Roofline
 
 
 @remembered
-def limit(threads: int) -> Limit | None:
+def roofline(threads: int) -> Roofline | None:
     if any(name in os.environ for name in BLAS_OVERRIDES):
-        return None  # that would be the limit of a slower kernel, not of the machine
+        return None  # that would be the peak of a slower kernel, not of the machine
     command = boot_command(sys.executable, usable_cores()[:threads] if CAN_PIN else [], roofline_probe.__file__)
     environment = os.environ | dict.fromkeys(THREAD_SETTINGS, str(threads))
-    done = subprocess.run(command, env=environment, capture_output=True, check=True)
-    return Limit(**json.loads(done.stdout))
+    done = subprocess.run(command, env=environment, capture_output=True, check=False)
+    return None if done.returncode else Roofline(**json.loads(done.stdout))  # the timings stand without it

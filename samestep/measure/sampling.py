@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
@@ -71,41 +71,54 @@ class Epochs:
             None if parts[0].sent is None else sum(part.sent or 0 for part in parts),
         )
 
-    def sample(self, warm: Timed) -> Sample:
-        """Rounds of a few steps, each projected to an epoch. `warm` is the last verified block."""
-        if warm.seconds / warm.steps > SLOW_STEP_SECONDS:
-            blocks = [self._round(1) for _ in range(FEWEST_ROUNDS)]
-            if min(block.seconds for block in blocks) > SLOW_STEP_SECONDS:  # and not just compiling
-                return Sample.of(blocks)
-        single = statistics.median(self.block(1).seconds for _ in range(3))
-        steps = self._round_steps(warm, single)
-        blocks = list(self._rounds(steps))
-        return Sample([self._projected(block, single) for block in blocks], blocks)
 
-    def _round_steps(self, block: Timed, single: float) -> int:
+class Rounds:
+    """Rounds of a few steps, each projected to an epoch. Making this warms the trainer up."""
+
+    def __init__(self, epochs: Epochs, warm: Timed, seconds: float = ROUND_SECONDS) -> None:
+        """`warm` is the last verified block, and `seconds` about how long a round is to be."""
+        self.epochs, self.sample = epochs, Sample([], [])
+        self.single = warm.seconds / warm.steps  # the seconds of a call of one step
+        if self.single > SLOW_STEP_SECONDS and epochs.block(1).seconds > SLOW_STEP_SECONDS:  # and not just compiling
+            self.steps = 1
+        else:
+            self.single = statistics.median(epochs.block(1).seconds for _ in range(3))
+            self.steps = self._round_steps(warm, max(seconds, 3 * self.single))
+
+    def take(self) -> float:
+        """One more round, and its seconds per step."""
+        with self.epochs.watching():
+            block = self.epochs.block(self.steps)
+        self.sample.blocks.append(block)
+        self.sample.step_seconds.append(self._projected(block))
+        return self.sample.step_seconds[-1]
+
+    def take_enough(self) -> None:
+        """A plain sample."""
+        seconds, most = BUDGETS[self.epochs.worker.job.device]
+        blocks = self.sample.blocks
+        while len(blocks) < FEWEST_ROUNDS or (sum(each.seconds for each in blocks) < seconds and len(blocks) < most):
+            self.take()
+
+    def wake(self) -> None:
+        """After another process has had the cores: refill their caches, and time a call again."""
+        if self.single < SLOW_STEP_SECONDS:
+            self.epochs.block(1)
+            if self.steps < self.epochs.batches:  # an old reading's error would bias every round alike
+                self.single = self.epochs.block(1).seconds
+
+    def _round_steps(self, block: Timed, enough: float) -> int:
         """Warm up with longer and longer blocks, until one dwarfs both the clock's noise and a single call."""
-        enough = max(ROUND_SECONDS, 3 * single)
-        steps = min(self.batches, max(3, math.ceil(enough / (block.seconds / block.steps))))
-        while steps < self.batches and (block := self.block(steps)).seconds < 0.8 * enough:
-            steps = min(self.batches, math.ceil(steps * min(10, 1.1 * enough / block.seconds)))
+        batches = self.epochs.batches
+        steps = min(batches, max(3, math.ceil(enough / (block.seconds / block.steps))))
+        while steps < batches and (block := self.epochs.block(steps)).seconds < 0.8 * enough:
+            steps = min(batches, math.ceil(steps * min(10, 1.1 * enough / block.seconds)))
         return steps
 
-    def _rounds(self, steps: int) -> Iterator[Timed]:
-        seconds, most = BUDGETS[self.worker.job.device]
-        spent, count = 0.0, 0
-        while count < FEWEST_ROUNDS or (spent < seconds and count < most):
-            block = self._round(steps)
-            spent, count = spent + block.seconds, count + 1
-            yield block
-
-    def _round(self, steps: int) -> Timed:
-        with self.watching():
-            return self.block(steps)
-
-    def _projected(self, block: Timed, single: float) -> float:
+    def _projected(self, block: Timed) -> float:
         """Seconds per step over an epoch, which pays once for what a call costs beside its steps."""
-        if block.steps == self.batches:
+        if block.steps in (1, self.epochs.batches):
             return block.seconds / block.steps
-        per_call = max(0, single - (block.seconds - single) / (block.steps - 1))
+        per_call = max(0, self.single - (block.seconds - self.single) / (block.steps - 1))
         per_call = min(per_call, block.seconds / 2)  # a disturbed `single` must not make a round look free
-        return (block.seconds - per_call) / block.steps + per_call / self.batches
+        return (block.seconds - per_call) / block.steps + per_call / self.epochs.batches

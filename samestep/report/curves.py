@@ -7,7 +7,7 @@ from pathlib import Path
 
 from samestep.report.colours import colour
 from samestep.results.records import Result
-from samestep.results.table import Place, grids
+from samestep.results.table import Place, tables
 from samestep.results.writing import as_cell, write_whole
 
 _CASE = "framework", "version", "model", "data", "style", "device", "threads", "nodes", "precision", "batch_size"
@@ -36,21 +36,21 @@ def picture(results: Sequence[Result], file_format: str = "png") -> bytes:
     from matplotlib.figure import Figure
     from matplotlib.ticker import MaxNLocator
 
-    workloads = grids(results)
+    workloads = tables(results)
     figure = Figure(figsize=(11, 4 * len(workloads)), layout="constrained")
-    for grid, (by_epoch, by_time) in zip(workloads, figure.subplots(len(workloads), 2, squeeze=False), strict=True):
-        for result in grid.results:
+    for table, (by_epoch, by_time) in zip(workloads, figure.subplots(len(workloads), 2, squeeze=False), strict=True):
+        for result in table.results:
             assert result.curves
             look = {
                 "color": colour(result.framework),
                 "linestyle": "-" if result.style == "tuned" else "--",
-                "marker": "os^vDP"[grid.places.index(Place.of(result)) % 6],
+                "marker": "os^vDP"[table.places.index(Place.of(result)) % 6],
                 "markersize": 3,
             }
             label = f"{result.title} {result.version} {result.style}, {Place.of(result)}"
             by_epoch.plot(range(1, result.epochs + 1), result.curves.loss, label=label, **look)
             by_time.plot(result.curves.seconds, result.curves.test_accuracy, **look)
-        by_epoch.set_title(grid.heading, loc="left", parse_math=False)
+        by_epoch.set_title(table.heading, loc="left", parse_math=False)
         by_epoch.set(xlabel="epoch", ylabel="training loss")
         by_epoch.xaxis.set_major_locator(MaxNLocator(integer=True))
         by_time.set(xlabel="seconds, with set-up", ylabel="test accuracy")

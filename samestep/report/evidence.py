@@ -11,7 +11,7 @@ from samestep.report.sections.trainings import outcome
 from samestep.report.sheets import Entry
 from samestep.results.privacy import scrub
 from samestep.results.records import Result
-from samestep.results.table import Grid
+from samestep.results.table import Table
 from samestep.results.units import duration, figure, milliseconds, plural, size
 
 
@@ -29,7 +29,7 @@ def evidence(entry: Entry) -> Evidence:
         "Run": when(run),
     }
     stated = {name: fact for name, fact in facts.items() if fact}
-    return Evidence(entry.anchor, f"{entry.who}, {entry.where}", Grid([result]).heading, stated, command(entry))
+    return Evidence(entry.anchor, f"{entry.who}, {entry.where}", Table([result]).heading, stated, command(entry))
 
 
 def _timing(result: Result) -> dict[str, str]:

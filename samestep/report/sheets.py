@@ -12,7 +12,7 @@ from samestep.errors import BadInput
 from samestep.report.colours import colour
 from samestep.results.records import Result
 from samestep.results.runs import Run
-from samestep.results.table import Grid, Place, grids
+from samestep.results.table import Place, Table, tables
 from samestep.results.units import duration, milliseconds, plural
 
 Item = TypeVar("Item")
@@ -80,8 +80,8 @@ class Sheet:
     entries: list[Entry]
 
     @cached_property
-    def grid(self) -> Grid:
-        return Grid([entry.result for entry in self.entries])
+    def table(self) -> Table:
+        return Table([entry.result for entry in self.entries])
 
     @property
     def first(self) -> Result:
@@ -94,7 +94,7 @@ class Sheet:
 
     @property
     def title(self) -> str:
-        return f"{self.grid.heading} · {self.machine}" if self.machine else self.grid.heading
+        return f"{self.table.heading} · {self.machine}" if self.machine else self.table.heading
 
     @cached_property
     def timed(self) -> list[Entry]:
@@ -117,7 +117,7 @@ class Sheet:
 
     @cached_property
     def bases(self) -> dict[Place, Place | None]:
-        return {place: self.grid.base(place) for place in self.rankings}
+        return {place: self.table.base(place) for place in self.rankings}
 
     @cached_property
     def cores(self) -> list[Place]:
@@ -162,8 +162,8 @@ class Bench:
         newest = {entry.result.fullname: entry for entry in self.entries if keep(entry)}
         return [
             sheet
-            for grid in grids(entry.result for entry in newest.values())
-            for sheet in self._equally_long([newest[result.fullname] for result in grid.results])
+            for table in tables(entry.result for entry in newest.values())
+            for sheet in self._equally_long([newest[result.fullname] for result in table.results])
         ]
 
     def _equally_long(self, entries: list[Entry]) -> list[Sheet]:

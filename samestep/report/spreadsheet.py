@@ -39,7 +39,7 @@ def _row(entry: Entry) -> dict[str, object]:
     row |= {"reason": scrub(result.reason), "evidence": f"index.html#{entry.anchor}", "command": command(entry)}
     if result.samples:
         step = step_time(result)
-        values = step.value, step.low, step.high, result.training_seconds, result.share_of_limit
+        values = step.value, step.low, step.high, result.training_seconds, result.share_of_peak
         row |= dict(zip(_TIMING, values, strict=True))
         row |= {"processes": len(result.samples), "rounds": len(result.rounds)}
     if result.gpu:

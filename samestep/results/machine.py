@@ -44,12 +44,6 @@ def this_machine() -> Machine:
     )
 
 
-def is_virtual() -> bool:
-    """Whether an x86 Linux machine says that it runs under a hypervisor."""
-    return platform.system() == "Linux" and "hypervisor" in _cpu_facts().get("flags", "").split()
-
-
-@remembered
 def _cpu_facts() -> dict[str, str]:
     return dict(re.findall(r"^(.+?)\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
+Mode = Literal["verify", "sample", "full", "train"]
 Status = Literal["ok", "unavailable", "unsupported", "failed"]
 Verdict = Literal["faster", "slower", "same", "inconclusive", "new", "changed", "vanished", "not selected"]
 Seconds = Annotated[float, msgspec.Meta(gt=0)]
@@ -23,22 +24,24 @@ class GpuUse(msgspec.Struct, frozen=True, kw_only=True):
     joules_per_step: float | None = None
 
 
-class Limit(msgspec.Struct, frozen=True, kw_only=True):
+class Roofline(msgspec.Struct, frozen=True, kw_only=True):
     """The machine's best on the case's cores, measured in the same run."""
 
     flops_per_second: float
     bytes_per_second: float
 
 
-class Conditions(msgspec.Struct, frozen=True, kw_only=True):
+class Conditions(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The state of the machine while one process was timed."""
 
-    job: str  # names the calibration job, with the Python and NumPy that ran it
-    calibration_seconds: Seconds
     lost: list[Annotated[float, msgspec.Meta(ge=0, lt=1)]]  # for each round, the share that other programs took
-    virtual: bool = False  # under a hypervisor, which decides how far apart the cores are
-    handover_seconds: Seconds | None = None  # of data from one core to the next, where there are several
-    squeeze: Annotated[float, msgspec.Meta(gt=0)] = 1.0  # how much slower than usual the last cache was
+
+    # Only in runs of 0.1.0 and 0.2.0, which also probed the machine
+    job: str | None = None
+    calibration_seconds: float | None = None
+    virtual: bool | None = None
+    handover_seconds: float | None = None
+    squeeze: float | None = None
 
 
 class Curves(msgspec.Struct, frozen=True, kw_only=True):
@@ -113,7 +116,7 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     build_seconds: float | None = None
     first_step_seconds: float | None = None  # with whatever it compiles
     bytes_per_step: float | None = None  # sent by one node
-    limit: Limit | None = None
+    roofline: Roofline | None = msgspec.field(default=None, name="limit")
     gpu: GpuUse | None = None
     extraction: Extraction | None = None
 
@@ -154,18 +157,13 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
         return statistics.median(self.rounds)
 
     @property
-    def handover_seconds(self) -> float | None:
-        handovers = [each.handover_seconds for each in self.conditions if each.handover_seconds]
-        return statistics.median_low(handovers) if handovers else None
-
-    @property
-    def share_of_limit(self) -> float | None:
+    def share_of_peak(self) -> float | None:
         """The least that a step's plain products, or one reading of its batch, could take, over what it took."""
-        if not (self.limit and self.samples):
+        if not (self.roofline and self.samples):
             return None
         bounds = (
-            self.flops_per_step / self.limit.flops_per_second,
-            self.input_bytes_per_step / self.limit.bytes_per_second,
+            self.flops_per_step / self.roofline.flops_per_second,
+            self.input_bytes_per_step / self.roofline.bytes_per_second,
         )
         return max(bounds) / self.step_seconds
 

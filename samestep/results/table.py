@@ -25,7 +25,7 @@ class Place(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Grid:
+class Table:
     results: list[Result]
 
     @property
@@ -75,8 +75,8 @@ class Grid:
         return other.training_seconds / result.training_seconds if other and other.samples and result.samples else None
 
 
-def grids(results: Iterable[Result]) -> list[Grid]:
+def tables(results: Iterable[Result]) -> list[Table]:
     groups: dict[tuple[str, str, str, str], list[Result]] = {}
     for result in results:
         groups.setdefault((result.model, result.data, result.digest, result.precision), []).append(result)
-    return [Grid(group) for group in groups.values()]
+    return [Table(group) for group in groups.values()]

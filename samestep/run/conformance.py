@@ -13,7 +13,6 @@ from samestep.results.privacy import scrub
 from samestep.results.records import Result
 from samestep.run.launching import launcher_for
 from samestep.run.plan import Plan
-from samestep.run.scheduler import check_support
 from samestep.verify.conformance.checks import CHECKS, Check
 
 
@@ -21,7 +20,6 @@ def check_adapter(like: Case, plan: Plan, announce: Announce) -> Iterator[Result
     """A result for each check and recipe, with the check's name as its model."""
     like = replace(like, precision="fp32")
     try:
-        check_support(like)
         launcher = launcher_for(like, plan, announce)
     except NoTiming:
         return  # the case itself has given the reason

@@ -9,9 +9,21 @@ from samestep.run.plan import Plan
 
 def launcher_for(case: Case, plan: Plan, announce: Announce) -> Launcher:
     """Make ready whatever the case needs, or raise NoTiming."""
+    check_support(case)
     if case.nodes > 1 and case.workload.model.frozen:
         raise Unsupported("a frozen body's one pass exchanges no gradients; time it on one node")
     check_split(case.workload.batch_size, case.nodes)
     return plan.places.launcher(
         case.framework, announce, device=case.device, precision=case.precision, threads=case.threads, nodes=case.nodes
     )
+
+
+def check_support(case: Case) -> None:
+    manifest = case.framework.manifest
+    precisions = manifest.precisions.get(case.device)  # type: ignore[call-overload]
+    if case.style not in manifest.styles:
+        raise Unsupported(f"{manifest.title} has no {case.style} style")
+    if not precisions:
+        raise Unsupported(f"{manifest.title} doesn't run on a {case.device.upper()}")
+    if case.precision not in precisions:
+        raise Unsupported(f"{manifest.title} has no {case.precision} on a {case.device.upper()}")

@@ -1,33 +1,26 @@
 """From options, as text, to the cases of a run. All bad input is found here, before any framework starts."""
 
 import itertools
-import math
 import shutil
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from samestep import catalog, options
-from samestep.data.choosing import choose
-from samestep.data.dataset import Dataset, prepare
-from samestep.data.source import Wanted
 from samestep.environments.images.engine import Engine, find_engine
 from samestep.environments.manifest import Framework, load_framework
 from samestep.errors import BadInput, unknown
-from samestep.importers.model_file import Model, load_model
-from samestep.importers.pretrained import pretrained_weights
 from samestep.launch.cores import usable_cores
 from samestep.launch.launchers import Places
 from samestep.launch.nodes.settings import Settings, choose_settings
 from samestep.launch.workers import DEADLINE
-from samestep.measure.case import Case, Workload
+from samestep.measure.case import Case
+from samestep.options import Options, choices, counts, distinct, number, values
+from samestep.results.records import Mode
 from samestep.results.writing import check_writable
-
-Mode = Literal["verify", "sample", "full", "train"]
-Options = Mapping[str, Any]
-"""By `Option.name`: nothing, one value, or a list of values; text may hold several, separated by commas."""
+from samestep.run.workloads import choose_workloads
 
 
 @dataclass(frozen=True)
@@ -50,7 +43,7 @@ def make_plan(given: Options, mode: Mode = "sample") -> Plan:
     cluster, nodes = choose_cluster(given)
     cores = len(usable_cores())
     share = cores if cluster.hosts else max(1, cores // max(nodes))  # emulated nodes divide this machine's cores
-    threads = _counts(given, "threads") or [count for count in options.DEFAULT_THREADS if count <= share]
+    threads = counts(given, "threads") or [count for count in options.DEFAULT_THREADS if count <= share]
     if mode in ("verify", "train") and not given.get("threads"):
         threads = threads[-1:]
     if mode == "train" and not styles:
@@ -65,8 +58,8 @@ def make_plan(given: Options, mode: Mode = "sample") -> Plan:
         "places": Places(
             choose_pythons(given, frameworks), choose_engine(given, nodes), cluster, choose_deadline(given)
         ),
-        "repeat": max(_counts(given, "repeat"), default=1),
-        "target": _number(given, "target", 1),
+        "repeat": max(counts(given, "repeat"), default=1),
+        "target": number(given, "target", 1),
         "output": _output(given) if mode == "train" else None,
         "resume": bool(given.get("resume")),
     }
@@ -81,8 +74,8 @@ def make_plan(given: Options, mode: Mode = "sample") -> Plan:
 def choose_cluster(given: Options) -> tuple[Settings, list[int]]:
     """Where the nodes are, and how many of them each case has."""
     hosts = values(given, "hosts")
-    cluster = choose_settings(hosts, given.get("launcher"), given.get("link"), _number(given, "patience", 3600))
-    nodes = _counts(given, "nodes") or [len(hosts) or 1]
+    cluster = choose_settings(hosts, given.get("launcher"), given.get("link"), number(given, "patience", 3600))
+    nodes = counts(given, "nodes") or [len(hosts) or 1]
     if hosts and max(nodes) > len(hosts):
         raise BadInput(f"--nodes {max(nodes)} needs as many different hosts, and --hosts names {len(hosts)}")
     if given.get("link") and max(nodes) == 1:
@@ -93,7 +86,7 @@ def choose_cluster(given: Options) -> tuple[Settings, list[int]]:
 def choose_frameworks(given: Options) -> list[Framework]:
     loaded = [load_framework(choice) for choice in values(given, "framework") or catalog.frameworks()]
     frameworks = list({(each.folder, each.version): each for each in loaded}.values())
-    _distinct("frameworks", [each.label for each in frameworks])
+    distinct("frameworks", [each.label for each in frameworks])
     return frameworks
 
 
@@ -117,45 +110,6 @@ def choose_installations(given: Options, devices: Sequence[str]) -> list[tuple[F
     return pairs
 
 
-def choose_workloads(given: Options) -> list[Workload]:
-    loaded = [load_model(choice) for choice in values(given, "model") or options.DEFAULT_MODELS]
-    models = list({each.file.resolve(): each for each in loaded}.values())
-    _distinct("models", [model.name for model in models])
-    sizes, epochs = _counts(given, "batch_size"), max(_counts(given, "epochs"), default=0)
-    workloads, misfits, used = [], [], set()
-    for model in models:
-        for choice in values(given, "data") or [_own_data(model)]:
-            dataset = _dataset(model, choice, given)
-            if (kind := dataset.contents.schema.input) != model.input:
-                misfits.append(
-                    (
-                        model.name,
-                        choice,
-                        f"{model.name} takes {model.input} data, but {dataset.name} is {kind} data",
-                    )
-                )
-                continue
-            used |= {model.name, choice}
-            layers = model.layers(dataset.contents.schema)
-            pretrained = pretrained_weights(model, layers) if model.pretrained else None
-            for size in sizes or [model.training.batch_size]:
-                if size > dataset.train.count:
-                    raise BadInput(
-                        f"{dataset.name} has {dataset.train.count:,} training examples, "
-                        f"fewer than a batch of {size:,}; lower --batch-size"
-                    )
-                workloads.append(Workload(model, dataset, layers, size, epochs or model.training.epochs, pretrained))
-    for name, choice, complaint in misfits:  # what was asked for by name must be of use
-        if choice not in used or (given.get("model") and name not in used):
-            raise BadInput(complaint)
-    _distinct(
-        "datasets",
-        [each.dataset.name for each in workloads],
-        [(each.model.name, each.batch_size) for each in workloads],
-    )
-    return workloads
-
-
 def choose_pythons(given: Options, frameworks: Sequence[Framework]) -> dict[str, Path]:
     names = dict.fromkeys([*catalog.frameworks(), *(each.name for each in frameworks)])
     pythons = {}
@@ -172,64 +126,10 @@ def choose_pythons(given: Options, frameworks: Sequence[Framework]) -> dict[str,
 
 
 def choose_deadline(given: Options) -> float:
-    return _number(given, "deadline", 1e6) or DEADLINE
-
-
-def values(given: Options, name: str) -> list[str]:
-    entries = given.get(name)
-    entries = [] if entries is None else entries if isinstance(entries, list | tuple) else [entries]
-    parts = [[text] if Path(text).exists() else text.split(",") for text in map(str, entries)]
-    return list(dict.fromkeys(part.strip() for each in parts for part in each))
-
-
-def choices(given: Options, name: str, valid: Sequence[str]) -> list[str]:
-    chosen = list(dict.fromkeys(value.lower() for value in values(given, name)))
-    for value in chosen:
-        if value not in valid:
-            raise unknown(name, value, valid)
-    return chosen
-
-
-def _counts(given: Options, name: str) -> list[int]:
-    for value in values(given, name):
-        if not (value.isdecimal() and len(value) < 10 and int(value) > 0):
-            raise BadInput(f"--{name.replace('_', '-')} takes whole numbers from 1, not {value!r}")
-    return sorted({int(value) for value in values(given, name)})
-
-
-def _number(given: Options, name: str, most: float) -> float | None:
-    if given.get(name) is None:
-        return None
-    try:
-        number = float(given[name])
-    except ValueError:
-        number = math.nan
-    if not 0 < number <= most:
-        raise BadInput(f"--{name} takes a number above 0 and up to {most:,.0f}, not {given[name]!r}")
-    return number
+    return number(given, "deadline", 1e6) or DEADLINE
 
 
 def _output(given: Options) -> Path:
     folder = Path(given.get("output") or time.strftime("trainings/%Y-%m-%d-%H%M%S")).absolute()
     check_writable(folder / "curves.csv")
     return folder
-
-
-def _own_data(model: Model) -> str:
-    if not (data := model.training.data):
-        raise BadInput(f"{model.name} has no data of its own; give it some with --data")
-    return (
-        data if data in catalog.datasets() or not (model.file.parent / data).exists() else str(model.file.parent / data)
-    )
-
-
-def _dataset(model: Model, choice: str, given: Options) -> Dataset:
-    name, source = choose(choice, given.get("label"))
-    return prepare(name, source, Wanted(model.input, model.pretrained.size if model.pretrained else None))
-
-
-def _distinct(what: str, names: list[str], within: Sequence[object] = ()) -> None:
-    keys = list(itertools.zip_longest(names, within))
-    for key in keys:
-        if keys.count(key) > 1:
-            raise BadInput(f"two {what} are called {key[0]!r}, and their results would mix; rename one")

@@ -3,13 +3,12 @@
 import msgspec
 
 from samestep import cache
-from samestep.compare.drift import same_distance
+from samestep.compare.drift import crowding, too_crowded
 from samestep.errors import Failed, NoTiming
 from samestep.measure.measuring import Measurement
 from samestep.results.machine import this_machine
-from samestep.results.records import Result
+from samestep.results.records import Mode, Result
 from samestep.results.writing import write_whole
-from samestep.run.plan import Mode
 
 
 def take_best(measurement: Measurement, mode: Mode, recipe: str = "") -> Result:
@@ -36,8 +35,7 @@ def take_best(measurement: Measurement, mode: Mode, recipe: str = "") -> Result:
     results, refusals = _try_each(measurement, fitting, "sample")
     best = min(results, key=lambda result: result.training_seconds)
     faulty = any(isinstance(error, Failed) for error in refusals.values())  # a fault is shown on every run
-    handovers = [each.handover_seconds for each in results if each.handover_seconds]
-    if not faulty and all(same_distance(each, handovers[0]) for each in handovers):
+    if not faulty and not any(too_crowded(crowding(each)) for each in results):
         write_whole(choice, best.recipe.encode())
     return _noting(best if mode == "sample" else measurement.take(best.recipe, mode), refusals)
 

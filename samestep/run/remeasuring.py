@@ -8,7 +8,7 @@ from samestep.compare.drift import crowding, too_crowded
 from samestep.compare.intervals import tied, training_time
 from samestep.compare.thresholds import Check
 from samestep.results.records import Result
-from samestep.results.table import grids
+from samestep.results.table import tables
 from samestep.run.scheduler import Scheduler
 
 SECONDS = 40
@@ -23,13 +23,6 @@ class Settler:
         self.scheduler = scheduler
         self.crowded_in_a_row = 0
 
-    def settle_misplaced(self) -> float:
-        """Returns the seconds left for other doubts. A short run doesn't wait long for its cores."""
-        if self.scheduler.placements.keeps_all:
-            return SECONDS
-        allowed = min(SECONDS, sum(self.scheduler.lengths.values()) / 2)
-        return SECONDS - allowed + self.settle(self.scheduler.misplaced_results, MOST_PROCESSES, allowed)
-
     def settle(self, doubtful: Callable[[], Iterable[Result]], most: int, seconds: float) -> float:
         """Measure in passes over what is still `doubtful`, the most pressing first. Returns the seconds left."""
         scheduler, end = self.scheduler, time.monotonic() + seconds
@@ -41,7 +34,7 @@ class Settler:
             fitting = [each for each in doubtful() if scheduler.lengths.get(each.name, 0) < left]
             fewest_first = sorted(fitting, key=lambda each: len(each.samples))
             wanted = [cases[each.name] for each in fewest_first if len(each.samples) < most]
-            if not (case := wanted and scheduler.first_ready(wanted, left)):
+            if not (case := next(iter(wanted), None)):
                 break
             scheduler.observer.expect([case])
             scheduler.measure(case)
@@ -58,7 +51,7 @@ def disturbed(results: Sequence[Result]) -> list[Result]:
 def close_winners(results: Sequence[Result]) -> list[Result]:
     """The fastest of each column, with the other frameworks' cases that tie with it."""
     close = []
-    for ranking in (grid.ranking(place) for grid in grids(results) for place in grid.places):
+    for ranking in (table.ranking(place) for table in tables(results) for place in table.places):
         rivals = [each for each in ranking if each.label != ranking[0].label]
         if ties := [each for each in rivals if tied(training_time(each), training_time(ranking[0]))]:
             close += [ranking[0], *ties]

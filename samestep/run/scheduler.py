@@ -11,24 +11,20 @@ import msgspec
 from filelock import Timeout
 
 from samestep import cache
-from samestep.errors import Failed, NoTiming, Unsupported
-from samestep.launch.cores import usable_cores
+from samestep.errors import Failed, NoTiming
+from samestep.launch.cores import CAN_PIN, usable_cores
 from samestep.launch.diagnosis import OutOfMemory
 from samestep.launch.launchers import Launcher
 from samestep.measure.case import Case
 from samestep.measure.measuring import Measurement
+from samestep.measure.roofline import roofline
 from samestep.results.privacy import scrub
-from samestep.results.records import Result
-from samestep.results.table import grids
+from samestep.results.records import Result, merged
 from samestep.run.journal import Journal
-from samestep.run.launching import launcher_for
+from samestep.run.launching import check_support, launcher_for
 from samestep.run.memory_advice import advice
-from samestep.run.placements import Placements
 from samestep.run.plan import Plan
 from samestep.run.recipes import take_best
-
-WAITING_SHARE = 0.15  # of the time spent measuring, for cores that have moved
-PAUSE_SECONDS = 1.0
 
 
 class Observer(Protocol):
@@ -51,7 +47,6 @@ class Scheduler:
         self.lengths: dict[str, float] = {}
         """The seconds that each case's last measurement took."""
         self._launchers: dict[str, Launcher] = {}
-        self.placements = Placements(plan)
 
     def run(self) -> None:
         for result in self.journal.earlier().values() if self.plan.resume else ():
@@ -61,25 +56,10 @@ class Scheduler:
             [case for case in self.plan.cases if case.name in self._launchers and self._processes(case) <= done]
             for done in range(self.plan.repeat)
         ]
-        queue, patience = [case for cases in passes for case in _shuffled(cases)], 0.0
+        queue = [case for cases in passes for case in _shuffled(cases)]
         self.observer.expect(queue)
-        while queue:
-            began = time.monotonic()
-            case = self.first_ready(queue, patience) or queue[0]
-            patience -= time.monotonic() - began
-            queue.remove(case)
+        for case in queue:
             self.measure(case)
-            patience += WAITING_SHARE * self.lengths.get(case.name, 0)
-
-    def first_ready(self, cases: Sequence[Case], patience: float) -> Case | None:
-        """A case whose cores are as far apart as they should be, after waiting so many seconds at most for one."""
-        end, ready = time.monotonic() + patience, self._ready(cases, remember=True)
-        if not ready and patience > PAUSE_SECONDS:
-            self.observer.announce("the cores have moved; waiting for them to return")
-        while not ready and time.monotonic() + PAUSE_SECONDS < end:
-            time.sleep(PAUSE_SECONDS)
-            ready = self._ready(cases, remember=False)  # or waiting for a state would make it seem rare
-        return ready[0] if ready else None
 
     def measure(self, case: Case) -> None:
         """In one more process. A case that once had no timing gets none."""
@@ -90,27 +70,11 @@ class Scheduler:
                 began = time.monotonic()
                 latest = self._attempt(case, earlier.recipe if earlier else self.plan.recipe)
                 self.lengths[case.name] = time.monotonic() - began
-            self._record(self.placements.joined(earlier, latest) if earlier and latest.status == "ok" else latest)
+            self._record(merged(earlier, latest) if earlier and latest.status == "ok" else latest)
         self.observer.end(self.results[case.name])
 
     def ordered_results(self) -> list[Result]:
         return [self.results[case.name] for case in self.plan.cases if case.name in self.results]
-
-    def misplaced_results(self) -> list[Result]:
-        return self.placements.misplaced(self.ordered_results())
-
-    def note_misplaced(self) -> None:
-        """Once no more processes are to come. A table's cases share one note, which it shows once."""
-        self.placements.aim_at([])
-        for grid in grids(self.misplaced_results()):
-            cases = ", ".join(f"{each.framework_name} {each.style} on {each.threads}" for each in grid.results)
-            note = f"Timed while the cores were not as far apart as usual, which can halve or double a time: {cases}."
-            for result in grid.results:
-                self._record(msgspec.structs.replace(result, notes=[*result.notes, note]))
-
-    def _ready(self, cases: Sequence[Case], remember: bool) -> list[Case]:
-        with self._cores():
-            return self.placements.ready(cases, remember)
 
     def _prepare(self) -> None:
         """Install everything first, so that no installation runs beside or between timings."""
@@ -128,9 +92,15 @@ class Scheduler:
                 self._record(_refused(case, error))
 
     def _attempt(self, case: Case, recipe: str) -> Result:
-        measurement = Measurement(case, self._launchers[case.name], self.plan, self.observer.announce)
+        plan = self.plan
+        here = (case.device, case.nodes) == ("cpu", 1) and not plan.places.cluster.hosts  # these cores set the pace
+        cores = tuple(usable_cores()[: case.threads]) if here and CAN_PIN else ()
+        measurement = Measurement(
+            case, self._launchers[case.name], self.observer.announce, cores, plan.target, plan.output
+        )
         try:
-            return take_best(measurement, self.plan.mode, recipe)
+            result = take_best(measurement, plan.mode, recipe)
+            return msgspec.structs.replace(result, roofline=roofline(case.threads) if here and result.samples else None)
         except OutOfMemory as error:
             return _refused(case, Failed(f"{error} at a batch of {case.workload.batch_size:,}; {advice(measurement)}"))
         except NoTiming as error:
@@ -158,17 +128,6 @@ class Scheduler:
                     self.observer.announce("waiting for another samestep run on these cores")
                     held.enter_context(lock.acquire(poll_interval=0.5))
             yield
-
-
-def check_support(case: Case) -> None:
-    manifest = case.framework.manifest
-    precisions = manifest.precisions.get(case.device)  # type: ignore[call-overload]
-    if case.style not in manifest.styles:
-        raise Unsupported(f"{manifest.title} has no {case.style} style")
-    if not precisions:
-        raise Unsupported(f"{manifest.title} doesn't run on a {case.device.upper()}")
-    if case.precision not in precisions:
-        raise Unsupported(f"{manifest.title} has no {case.precision} on a {case.device.upper()}")
 
 
 def _shuffled(cases: list[Case]) -> list[Case]:

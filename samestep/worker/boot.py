@@ -5,11 +5,15 @@ are pinned, because thread pools size themselves on import.
 """
 
 import contextlib
+import ctypes
 import importlib.util
 import os
+import signal
 import sys
 from pathlib import Path
 from types import ModuleType
+
+PR_SET_PDEATHSIG = 1
 
 
 def load_package(name: str, file: Path) -> ModuleType:
@@ -26,6 +30,8 @@ def main() -> None:
         os.sched_setaffinity(0, map(int, cores))
     with contextlib.suppress(OSError):  # Linux only: when memory runs out, lose the case and not the run
         Path("/proc/self/oom_score_adj").write_text("1000")
+    if sys.platform == "linux":  # a worker that was stopped between its turns must wake to see that the driver has died
+        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGCONT)
     load_package("samestep", Path(__file__).parents[1] / "__init__.py")
 
     from samestep.worker.server import serve

@@ -19,6 +19,7 @@ import numpy as np
 
 from samestep.worker.boot import load_package
 from samestep.worker.contract import Adapter, Array, Cluster, Engine, MakeTrainer, Predictor, Trainer
+from samestep.worker.cpu_time import cpu_seconds
 from samestep.worker.files import Examples, job_from_json, load_weights, save_weights
 
 
@@ -64,10 +65,10 @@ class Session:
 
     def train(self, start: int, steps: int) -> dict[str, float]:
         assert self.trainer
-        busy, began = time.process_time(), time.perf_counter()
+        busy, began = cpu_seconds(), time.perf_counter()
         loss = self.trainer.train(start, steps)
         seconds = time.perf_counter() - began
-        return {"steps": steps, "loss": float(loss), "seconds": seconds, "busy": time.process_time() - busy}
+        return {"steps": steps, "loss": float(loss), "seconds": seconds, "busy": cpu_seconds() - busy}
 
     def save(self, path: str) -> str:
         """Write the trainer's weights, and say on which device they were."""

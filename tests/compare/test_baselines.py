@@ -1,7 +1,5 @@
 """Which saved runs become the default baseline."""
 
-from functools import partial
-
 import pytest
 
 from samestep.compare.baselines import default_baseline
@@ -58,29 +56,10 @@ def test_a_run_of_a_few_cases_leaves_the_others_their_baseline(store, timed, ver
     assert verdicts(timed(1), timed(2, model="lr"), timed(1, model="lstm", digest="2")) == ["same", "slower", "changed"]
 
 
-def test_small_steps_add_up_to_a_slowdown(store, timed, verdicts):
-    seen = []
-    store(timed(1))
-    for step in range(1, 8):
-        result = timed(1.03**step)
-        seen += verdicts(result)
-        store(result, verdicts={result.fullname: seen[-1]})
-    assert seen[0] == "same" and seen[-1] == "slower"
-
-
 def test_runs_that_agree_add_their_processes(store, timed, baseline):
     store(timed(1))
     store(timed(1.01, 0.99), verdicts={timed(1).fullname: "same"})
     assert [len(result.samples) for result in baseline(timed(1)).results] == [3]
-
-
-def test_each_placement_of_the_cores_gets_a_baseline(store, timed, verdicts):
-    near, far = (partial(timed, threads=2, handover=handover) for handover in (3, 10))
-    store(far(1.6))
-    assert verdicts(near(1)) == ["inconclusive"]
-    for ms in (1, 1.1):
-        store(near(ms), verdicts={near(1).fullname: "inconclusive"})
-    assert [verdicts(each) for each in (near(1), near(1.2), far(1.6))] == [["same"], ["slower"], ["same"]]
 
 
 @pytest.mark.parametrize(("verdict", "ms", "then"), [("faster", 0.5, "slower"), ("slower", 2, "same")])

@@ -6,7 +6,7 @@ import pytest
 
 from samestep.launch.cores import quota, usable_cores
 from samestep.launch.workers import Timed
-from samestep.measure.sampling import Epochs
+from samestep.measure.sampling import Epochs, Rounds
 
 
 class Scripted:
@@ -26,14 +26,18 @@ class Scripted:
 @pytest.mark.parametrize(("per_call", "per_step"), [(0.042, 0.001), (0, 0.03), (1e-4, 2e-5), (0.3, 0.1), (0, 2.0)])
 def test_a_cost_per_call_counts_once_an_epoch(per_call, per_step, batches):
     worker = Scripted(per_call, per_step, batches)
-    sample = Epochs(worker, batches).sample(worker.train(0, min(2, batches)))
+    rounds = Rounds(Epochs(worker, batches), worker.train(0, min(2, batches)))
+    rounds.take_enough()
+    rounds.wake()
+    rounds.take()
+    sample = rounds.sample
     assert len(sample.step_seconds) >= 3
     assert sample.step_seconds == pytest.approx([per_step + per_call / batches] * len(sample.step_seconds))
 
 
 def test_quick_steps_are_timed_in_whole_epochs():
     worker = Scripted(1e-4, 2e-5, 781)
-    Epochs(worker, 781).sample(worker.train(0, 2))
+    Rounds(Epochs(worker, 781), worker.train(0, 2)).take_enough()
     assert set(worker.blocks[-25:]) == {(0, 781)}
 
 

@@ -6,7 +6,7 @@ import math
 import msgspec
 
 from samestep.results.machine import Machine
-from samestep.results.records import Curves, GpuUse, Limit, Result
+from samestep.results.records import Curves, GpuUse, Result, Roofline
 from samestep.results.runs import Header, write_run
 
 TITLES = {
@@ -83,9 +83,9 @@ def suite(models=("lr", "lstm", "lenet"), slowed=1.0):
             ms = slowed * size * (1 + (rank * size) % 7 / 2) * (1 + rank / 2 if style == "stock" else 1)
             case = {"framework": framework, "model": model, "style": style}
             for threads in (1, 2, 4, 8):
-                limit = Limit(flops_per_second=1e11 * threads, bytes_per_second=3e10)
+                roofline = Roofline(flops_per_second=1e11 * threads, bytes_per_second=3e10)
                 gain = min(threads, 4) ** (1 - rank / 10)
-                results.append(result(ms=ms / gain, threads=threads, limit=limit, **case))
+                results.append(result(ms=ms / gain, threads=threads, roofline=roofline, **case))
             results.append(result(ms=ms * 0.8, nodes=2, link="1gbit", bytes_per_step=120_000, **case))
             if framework == "mxnet":
                 results.append(result(device="gpu", threads=8, status="unavailable", reason="needs CUDA 11", **case))

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from samestep import catalog
-from samestep.run.plan import choose_workloads
+from samestep.run.workloads import choose_workloads
 from samestep.verify.conformance.checks import MODELS
 from samestep.verify.weights import dropout_masks, verification_weights
 from samestep.worker.boot import load_package

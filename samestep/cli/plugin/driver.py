@@ -77,13 +77,10 @@ class Driver:
 
     def _settle(self, scheduler: Scheduler) -> None:
         settler = remeasuring.Settler(scheduler)
-        left = settler.settle_misplaced()  # first, because the baseline goes by the distance between the cores
         self.gate.judge(settler, self.saving.storage)
-        scheduler.placements.aim_at(scheduler.ordered_results())
-        settler.settle(self._in_doubt, remeasuring.MOST_PROCESSES, left)
+        settler.settle(self._in_doubt, remeasuring.MOST_PROCESSES, remeasuring.SECONDS)
         # With time of their own, which vaguer doubts can't use up.
         settler.settle(lambda: remeasuring.unconfirmed(self.gate.changes()), remeasuring.WITNESSES, remeasuring.SECONDS)
-        scheduler.note_misplaced()
 
     def _in_doubt(self) -> list[Result]:
         assert self.scheduler

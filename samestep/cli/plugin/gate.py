@@ -61,7 +61,6 @@ class Gate:
         self.scheduler = scheduler = settler.scheduler
         if self.wanted is True:
             self.baseline = default_baseline(storage, scheduler.ordered_results(), this_machine(), scheduler.plan.mode)
-        scheduler.placements.aim_at(each.before for each in self.changes() if each.before and each.same_machine)
         settler.settle(
             lambda: remeasuring.suspects(check(self.changes(), self.allowances)),
             remeasuring.MOST_PROCESSES_AT_A_GATE,

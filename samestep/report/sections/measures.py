@@ -61,7 +61,7 @@ MEASURES = (
         "Share of the machine's measured limit",
         "The least time that a step's plain matrix products, or one reading of its batch, would take at the rates "
         "measured on the same cores, over the time it took. A formulation that needs less arithmetic can pass 100%.",
-        lambda result: result.share_of_limit,
+        lambda result: result.share_of_peak,
         percent,
         timed=True,
     ),

@@ -30,7 +30,7 @@ def _side_by_side(sheets: list[Sheet]) -> Table:
         [[named(frameworks[name])], *(_cell(column.get(name), placed=True) for column in columns.values())]
         for name in sorted(frameworks, key=str.casefold)
     ]
-    return Table(sheets[0].grid.heading, ["", *columns], rows)
+    return Table(sheets[0].table.heading, ["", *columns], rows)
 
 
 def _cell(entry: Entry | None, placed: bool = False) -> Line:

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
+import rich.table
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from samestep.compare.baselines import Baseline
@@ -14,7 +14,7 @@ from samestep.compare.intervals import Estimate
 from samestep.compare.thresholds import Allowance, check, objections
 from samestep.report.terminal.console import make_table, who
 from samestep.results.records import Result
-from samestep.results.table import Grid, Place
+from samestep.results.table import Place, Table
 from samestep.results.units import milliseconds, plural
 
 COLOURS = {"slower": "red", "changed": "red", "vanished": "red", "faster": "green", "inconclusive": "yellow"}
@@ -36,7 +36,7 @@ def print_comparison(
     groups: dict[str, list[Change]] = {}
     for change in changes:
         if change.verdict != "not selected":
-            groups.setdefault(Grid([change.case]).heading, []).append(change)
+            groups.setdefault(Table([change.case]).heading, []).append(change)
     for heading, group in groups.items():
         console.print(f"\n{heading}; ms/step")
         console.print(_table(group))
@@ -74,7 +74,7 @@ def _print_passed_over(console: Console, baseline: Baseline) -> None:
         console.print(f"Passed over: {_some(baseline.passed_over)}.", style="dim")
 
 
-def _table(changes: Sequence[Change]) -> Table:
+def _table(changes: Sequence[Change]) -> rich.table.Table:
     numbers = ["before", "now", "drift", "ratio", "95% interval", "processes"]
     table = make_table(["", "", ""], numbers)
     table.add_column("verdict", no_wrap=True)
@@ -102,8 +102,6 @@ def _remarks(changes: Sequence[Change]) -> list[str]:
         remarks.append(f"{_some([f'{case.model} in {case.framework_name}' for case in cases])}: {reason}")
     if left_out := [change.case for change in changes if change.verdict == "not selected"]:
         remarks.append(f"Not selected now, so not compared: {_some(list(map(_title, left_out)))}.")
-    if moved := [_title(change.case) for change in changes if (ratio := change.ratio()) and ratio.moved]:
-        remarks.append(f"The cores had moved since the baseline, or may have, so the interval is wide: {_some(moved)}.")
     if unsure := [change for change in changes if change.verdict == "inconclusive"]:
         sides = [side for change in unsure for side in (change.before, change.after) if side]
         crowded = any(too_crowded(crowding(side)) for side in sides)

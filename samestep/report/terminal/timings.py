@@ -2,52 +2,52 @@
 
 from collections.abc import Callable, Sequence
 
+import rich.table
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from samestep.compare.intervals import tied, training_time
 from samestep.report.terminal.console import Footnotes, make_table
 from samestep.results.records import Result
-from samestep.results.table import Grid, Place, grids
+from samestep.results.table import Place, Table, tables
 from samestep.results.units import duration, figure, milliseconds, plural, ratio, size
 
 MOST_CELLS = 8  # side by side, within 100 columns
 
 
 def print_timings(console: Console, results: Sequence[Result]) -> None:
-    for grid in grids(results):
-        first, footnotes = grid.results[0], Footnotes()
-        console.print(f"\n{grid.heading}", style="bold")
-        how = "projected" if all(each.projected for each in grid.timed) else "measured"
+    for table in tables(results):
+        first, footnotes = table.results[0], Footnotes()
+        console.print(f"\n{table.heading}", style="bold")
+        how = "projected" if all(each.projected for each in table.timed) else "measured"
         console.print(
             f"{first.parameters:,} parameters; training is {plural(first.epochs, 'epoch')} "
             f"of {plural(first.steps_per_epoch, 'step')}, {how}",
             style="dim",
         )
-        together = MOST_CELLS // len(grid.styles)
-        for start in range(0, len(grid.places), together):
-            console.print(_table(grid, grid.places[start : start + together], footnotes))
-        for line in _winners(grid) + _versions(grid) + _remarks(grid):
+        together = MOST_CELLS // len(table.styles)
+        for start in range(0, len(table.places), together):
+            console.print(_table(table, table.places[start : start + together], footnotes))
+        for line in _winners(table) + _versions(table) + _remarks(table):
             console.print(line)
         footnotes.print(console)
 
 
-def _table(grid: Grid, places: list[Place], footnotes: Footnotes) -> Table:
-    columns = [(place, style) for place in places for style in grid.styles]
-    table = make_table(["", ""], [f"{str(place).replace(' × ', chr(10))}\n{style}" for place, style in columns])
-    winners = [ranking[0] for place in places if (ranking := grid.ranking(place))]
+def _table(table: Table, places: list[Place], footnotes: Footnotes) -> rich.table.Table:
+    columns = [(place, style) for place in places for style in table.styles]
+    shown = make_table(["", ""], [f"{str(place).replace(' × ', chr(10))}\n{style}" for place, style in columns])
+    winners = [ranking[0] for place in places if (ranking := table.ranking(place))]
     rows: dict[str, Callable[[Result], str]] = {
         "ms/step": lambda result: ("*" if result in winners else "") + milliseconds(result.step_seconds),
         "features": lambda result: duration(result.extraction.seconds) if result.extraction else "",
         "training": lambda result: duration(result.training_seconds),
-        "speed-up": lambda result: ratio(gain) if (gain := grid.speed_up(result)) else "",
-        "of limit": lambda result: f"{share:.0%}" if result in winners and (share := result.share_of_limit) else "",
+        "speed-up": lambda result: ratio(gain) if (gain := table.speed_up(result)) else "",
+        "of peak": lambda result: f"{share:.0%}" if result in winners and (share := result.share_of_peak) else "",
         "sent": lambda result: "" if result.bytes_per_step is None else size(result.bytes_per_step),
     }
-    for label in grid.labels:
-        cells = [grid.cell(label, *column) for column in columns]
-        name = next(each.framework_name for each in grid.results if each.label == label)
+    for label in table.labels:
+        cells = [table.cell(label, *column) for column in columns]
+        name = next(each.framework_name for each in table.results if each.label == label)
         for measure, show in rows.items():
             texts = [show(cell) if cell and cell.samples else "" for cell in cells]
             if name:
@@ -56,15 +56,15 @@ def _table(grid: Grid, places: list[Place], footnotes: Footnotes) -> Table:
                 ]
             if any(texts):
                 styled = [Text(text, "bold green" if text.startswith("*") else "") for text in texts]
-                table.add_row(name, measure, *styled, style="" if name else "dim")
+                shown.add_row(name, measure, *styled, style="" if name else "dim")
             name = ""
-    return table
+    return shown
 
 
-def _winners(grid: Grid) -> list[str]:
+def _winners(table: Table) -> list[str]:
     lines = []
-    for place in grid.places:
-        if ranking := grid.ranking(place):
+    for place in table.places:
+        if ranking := table.ranking(place):
             best, rivals = ranking[0], {each.label: each for each in reversed(ranking)}  # each at its better style
             del rivals[best.label]
             ties = [
@@ -81,11 +81,11 @@ def _winners(grid: Grid) -> list[str]:
     return lines
 
 
-def _versions(grid: Grid) -> list[str]:
+def _versions(table: Table) -> list[str]:
     """Each further version of a framework against the first that was asked for."""
     firsts: dict[tuple[str, Place, str], Result] = {}
     lines = []
-    for result in grid.timed:
+    for result in table.timed:
         first = firsts.setdefault((result.framework, Place.of(result), result.style), result)
         if first is not result:
             change = training_time(result) / training_time(first)
@@ -96,13 +96,13 @@ def _versions(grid: Grid) -> list[str]:
     return lines
 
 
-def _remarks(grid: Grid) -> list[str]:
+def _remarks(table: Table) -> list[str]:
     against: dict[Place, list[str]] = {}
-    for place in grid.places:
-        if (base := grid.base(place)) and grid.ranking(place):
+    for place in table.places:
+        if (base := table.base(place)) and table.ranking(place):
             against.setdefault(base, []).append(str(place))
     remarks = [f"Speed-up of {', '.join(places)}: against {base}." for base, places in against.items()]
-    for result in grid.timed:
+    for result in table.timed:
         if result.gpu:
             remarks.append(f"GPU: {result.gpu.card}, driver {result.gpu.driver}.")
         if result.gpu and result.gpu.shared:
@@ -111,4 +111,4 @@ def _remarks(grid: Grid) -> list[str]:
             remarks.append(f"The nodes are emulated on this machine (link: {result.link}). Sent is per node and step.")
         if not result.pinned:
             remarks.append("Cores can't be pinned on this system, so only the thread settings limit a case.")
-    return list(dict.fromkeys(remarks + [note for result in grid.results for note in result.notes]))
+    return list(dict.fromkeys(remarks + [note for result in table.results for note in result.notes]))

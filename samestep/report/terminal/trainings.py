@@ -6,21 +6,21 @@ from rich.console import Console
 
 from samestep.report.terminal.console import make_table, who
 from samestep.results.records import Result
-from samestep.results.table import Grid, Place, grids
+from samestep.results.table import Place, Table, tables
 from samestep.results.units import duration, figure, milliseconds
 
 STARVED = 0.1  # of the time, waiting for input
 
 
 def print_trainings(console: Console, results: Sequence[Result]) -> None:
-    for grid in grids(results):
-        if not grid.timed:
+    for table in tables(results):
+        if not table.timed:
             continue
-        target = grid.timed[0].target
-        console.print(f"\nThe trained {grid.heading}", style="bold")
+        target = table.timed[0].target
+        console.print(f"\nThe trained {table.heading}", style="bold")
         headings = ["test\naccuracy", "last\nloss", "with\nset-up", "predictions\na second", "latency\nms"]
-        table = make_table(["", "", ""], headings + ([f"time to\n{target:g}"] if target else []))
-        for result in grid.timed:
+        shown = make_table(["", "", ""], headings + ([f"time to\n{target:g}"] if target else []))
+        for result in table.timed:
             assert result.curves and result.predictions_per_second and result.latency_seconds
             cells = [
                 f"{result.test_accuracy:.4f}",
@@ -31,27 +31,27 @@ def print_trainings(console: Console, results: Sequence[Result]) -> None:
             ]
             if target:
                 cells.append("never" if result.seconds_to_target is None else duration(result.seconds_to_target))
-            table.add_row(*who(result), *cells)
-        console.print(table)
-        if grid.timed[0].extraction:
-            _print_stages(console, grid)
+            shown.add_row(*who(result), *cells)
+        console.print(shown)
+        if table.timed[0].extraction:
+            _print_stages(console, table)
 
 
-def _print_stages(console: Console, grid: Grid) -> None:
-    table, remarks = make_table(["", "", ""], ["decoding", "features", "examples\na second", "classifier"]), []
-    for result in grid.timed:
+def _print_stages(console: Console, table: Table) -> None:
+    shown, remarks = make_table(["", "", ""], ["decoding", "features", "examples\na second", "classifier"]), []
+    for result in table.timed:
         stage = result.extraction
         assert stage
         computing = stage.seconds - stage.waiting_seconds
         times = stage.decode_seconds, stage.seconds, result.training_seconds - stage.seconds
         decoding, features, classifier = map(duration, times)
-        table.add_row(*who(result), decoding, features, figure(stage.examples / stage.seconds), classifier)
+        shown.add_row(*who(result), decoding, features, figure(stage.examples / stage.seconds), classifier)
         where = f"{result.framework_name} on {Place.of(result)}"
         if (share := stage.waiting_seconds / stage.seconds) > STARVED:
             remarks.append(f"Loading starves {where}: it waited for input {share:.0%} of the time.")
         if (times_longer := stage.decode_seconds / computing) > 1:
             remarks.append(f"Decoding would starve {where}: it takes {figure(times_longer)}× as long as the features.")
     console.print("\nThe training pictures are decoded once for all, and pass through the frozen body once:")
-    console.print(table)
+    console.print(shown)
     for remark in remarks:
         console.print(remark, style="yellow")

@@ -6,22 +6,22 @@ from rich.console import Console
 
 from samestep.report.terminal.console import Footnotes, make_table, who
 from samestep.results.records import Result
-from samestep.results.table import grids
+from samestep.results.table import tables
 
 
 def print_verifications(console: Console, results: Sequence[Result]) -> None:
-    for grid in grids(results):
+    for table in tables(results):
         footnotes = Footnotes()
-        console.print(f"\n{grid.heading}", style="bold")
-        table = make_table(["", "", "", "version", "", "worst tensor"], ["update error", "allowed"])
-        for result in grid.results:
+        console.print(f"\n{table.heading}", style="bold")
+        shown = make_table(["", "", "", "version", "", "worst tensor"], ["update error", "allowed"])
+        for result in table.results:
             if result.status == "ok":
                 evidence = result.worst_tensor, f"{result.update_error:.1e}", f"{result.tolerance:.0e}"
-                table.add_row(*who(result), result.version, "same", *evidence)
+                shown.add_row(*who(result), result.version, "same", *evidence)
             else:
-                table.add_row(*who(result), "", f"{result.status} {footnotes.mark(result)}")
-        console.print(table)
-        for note in dict.fromkeys(note for result in grid.results for note in result.notes):
+                shown.add_row(*who(result), "", f"{result.status} {footnotes.mark(result)}")
+        console.print(shown)
+        for note in dict.fromkeys(note for result in table.results for note in result.notes):
             console.print(note)
         footnotes.print(console)
 

@@ -10,7 +10,7 @@ import numpy as np
 from samestep.errors import Failed
 from samestep.launch.workers import Problem, Worker
 from samestep.measure.case import Workload
-from samestep.run.plan import choose_workloads
+from samestep.run.workloads import choose_workloads
 from samestep.verify.predictions import prediction_error
 from samestep.verify.proof import prove
 from samestep.verify.reference import reference
