@@ -37,7 +37,7 @@ class Verified:
     fields: Fields
 
     def result(self, timing: Fields) -> Result:
-        fields = self.fields | timing | {"peak_rss_bytes": self.worker.peak_rss_bytes()}
+        fields: Fields = self.fields | timing | {"peak_rss_bytes": self.worker.peak_rss_bytes()}
         if timing:
             fields["gpu"] = self.meter.use(statistics.median(timing["samples"][0]))
         blank = self.case.blank_result()
