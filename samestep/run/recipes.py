@@ -3,13 +3,12 @@
 import msgspec
 
 from samestep import cache
-from samestep.compare.drift import same_distance
+from samestep.compare.drift import crowding, too_crowded
 from samestep.errors import Failed, NoTiming
 from samestep.measure.measuring import Measurement
 from samestep.results.machine import this_machine
-from samestep.results.records import Result
+from samestep.results.records import Mode, Result
 from samestep.results.writing import write_whole
-from samestep.run.plan import Mode
 
 
 def take_best(measurement: Measurement, mode: Mode, recipe: str = "") -> Result:
@@ -24,15 +23,19 @@ def take_best(measurement: Measurement, mode: Mode, recipe: str = "") -> Result:
                 raise type(error)(f"recipe {name}: {error}")
         return _noting(max(results, key=lambda result: result.update_error or 0), refusals)
 
-    key = this_machine().identity, measurement.site.identity, case.framework.source_digest, case.blank_result().fullname
+    key = (
+        this_machine().identity,
+        measurement.launcher.identity,
+        case.framework.source_digest,
+        case.blank_result().fullname,
+    )
     choice = cache.root() / "recipes" / cache.digest(*key)
     if choice.exists() and choice.read_text() in fitting:
         return measurement.take(choice.read_text(), mode)
     results, refusals = _try_each(measurement, fitting, "sample")
     best = min(results, key=lambda result: result.training_seconds)
     faulty = any(isinstance(error, Failed) for error in refusals.values())  # a fault is shown on every run
-    handovers = [each.handover_seconds for each in results if each.handover_seconds]
-    if not faulty and all(same_distance(each, handovers[0]) for each in handovers):
+    if not faulty and not any(too_crowded(crowding(each)) for each in results):
         write_whole(choice, best.recipe.encode())
     return _noting(best if mode == "sample" else measurement.take(best.recipe, mode), refusals)
 

@@ -61,7 +61,6 @@ class Gate:
         self.scheduler = scheduler = settler.scheduler
         if self.wanted is True:
             self.baseline = default_baseline(storage, scheduler.ordered_results(), this_machine(), scheduler.plan.mode)
-        scheduler.placements.aim_at(each.before for each in self.changes() if each.before and each.same_machine)
         settler.settle(
             lambda: remeasuring.suspects(check(self.changes(), self.allowances)),
             remeasuring.MOST_PROCESSES_AT_A_GATE,
@@ -110,6 +109,6 @@ def _why_gone(old: Result, plan: Plan) -> str:
         return f"{old.title} no longer has a {old.style} style"
     cores = len(usable_cores())
     as_far_as_it_goes = {case.threads for case in kin} == {count for count in DEFAULT_THREADS if count <= cores}
-    if as_far_as_it_goes and old.threads > cores and not plan.cluster.hosts:
+    if as_far_as_it_goes and old.threads > cores and not plan.places.cluster.hosts:
         return f"it needs {old.threads} physical cores, and this machine now allows {cores}"
     return ""
