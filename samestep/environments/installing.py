@@ -18,6 +18,7 @@ from samestep.environments import pins
 from samestep.environments.manifest import Framework
 from samestep.errors import Failed, Unavailable
 from samestep.results.records import Fields
+from samestep.tether import tethered
 
 _PIP_SETTINGS = {"PIP_FIND_LINKS": "UV_FIND_LINKS", "PIP_INDEX_URL": "UV_DEFAULT_INDEX"}  # uv ignores pip's
 _RECORD = "installation.json"
@@ -162,8 +163,10 @@ def run_uv(folder: Path, *arguments: str, environment: Mapping[str, str] | None 
     from uv import find_uv_bin
 
     command = [find_uv_bin(), "--quiet", "--color", "never", *arguments]
-    done = subprocess.run(command, env=environment, cwd=folder, capture_output=True, text=True)
-    return complaint(done.stderr) if done.returncode else None
+    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+    with tethered(command, env=environment, cwd=folder, **streams) as uv:  # or it would write into the next run's build
+        said = uv.communicate()[1].decode(errors="replace")
+    return (complaint(said) or f"uv ended with status {uv.returncode}") if uv.returncode else None
 
 
 def complaint(printed: str) -> str:

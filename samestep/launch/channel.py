@@ -11,9 +11,11 @@ from pathlib import Path
 from typing import Any, Protocol
 
 import msgspec
+import psutil
 
 from samestep.errors import Failed, Unavailable, Unsupported
 from samestep.launch.diagnosis import explain
+from samestep.tether import on_death, signal_group, tethered
 
 
 class Caller(Protocol):
@@ -24,19 +26,11 @@ class Caller(Protocol):
 
 class Channel:
     def __init__(self, command: Sequence[str], environment: Mapping[str, str], log: Path) -> None:
-        self.log = log
+        self.log, self._held = log, contextlib.ExitStack()
         try:
             with log.open("wb") as output:
-                # In a session of its own, Ctrl-C reaches the driver alone, and one signal ends all its children.
-                self.process = subprocess.Popen(
-                    command,
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    stderr=output,
-                    env=environment,
-                    cwd=log.parent,
-                    start_new_session=True,
-                )
+                pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": output}
+                self.process = self._held.enter_context(tethered(command, env=environment, cwd=log.parent, **pipes))
         except OSError as error:
             raise Failed(f"can't start {command[0]}: {error.strerror}") from None
 
@@ -64,13 +58,7 @@ class Channel:
         raise {each.status: each for each in (Unavailable, Unsupported, Failed)}[reply["status"]](reply["error"])
 
     def close(self) -> None:
-        assert self.process.stdin and self.process.stdout
-        with contextlib.suppress(OSError):
-            self.process.stdin.close()
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.process.pid, signal.SIGKILL)
-        self.process.wait()
-        self.process.stdout.close()
+        self._held.close()
 
     def _death(self) -> Exception:
         with contextlib.suppress(subprocess.TimeoutExpired):
@@ -86,3 +74,65 @@ class Channel:
         with self.log.open("rb") as stream:
             stream.seek(max(0, self.log.stat().st_size - 20_000))
             return stream.read().decode(errors="replace")
+
+
+class LocalChannel(Channel):
+    """To a worker that is a process of this machine, and not one behind a container engine or a login."""
+
+    _pause: contextlib.ExitStack | None = None
+
+    def pause(self) -> None:
+        """Stop an idle worker and all its children, so that their spinning threads take no core from another."""
+        if self._pause:
+            return
+        self._pause = pause = contextlib.ExitStack()
+        signal_group(self.process.pid, signal.SIGSTOP)
+        pause.callback(signal_group, self.process.pid, signal.SIGCONT)
+        for group in self._other_groups():
+            pause.enter_context(on_death("kill", "-s", "KILL", "--", f"-{group}"))  # or it would stay stopped for ever
+            signal_group(group, signal.SIGSTOP)
+            pause.callback(signal_group, group, signal.SIGCONT)
+
+    def resume(self) -> None:
+        if self._pause:
+            self._pause.close()
+            self._pause = None
+
+    def children_cpu_seconds(self) -> float:
+        """What the worker's children have used so far, the ended ones too. The system counts in steps of 10 ms."""
+        seconds = 0.0
+        for process in self._family():
+            with contextlib.suppress(psutil.Error):
+                times = process.cpu_times()
+                seconds += times.children_user + times.children_system
+                seconds += 0 if process.pid == self.process.pid else times.user + times.system
+        return seconds
+
+    def call(self, name: str, deadline: float, **arguments: object) -> Any:
+        self.resume()
+        return super().call(name, deadline, **arguments)
+
+    def close(self) -> None:
+        for group in self._other_groups():
+            signal_group(group, signal.SIGKILL)
+        self.resume()
+        super().close()
+
+    def _family(self) -> set[psutil.Process]:
+        """The worker's descendants, and its session, which still holds those whose parents have ended."""
+        if self.process.returncode is not None:  # its number may be another's by now
+            return set()
+        family = set(psutil.Process(self.process.pid).children(recursive=True))
+        for pid in psutil.pids():
+            with contextlib.suppress(OSError, psutil.Error):
+                if os.getsid(pid) == self.process.pid:
+                    family.add(psutil.Process(pid))
+        return family
+
+    def _other_groups(self) -> set[int]:
+        """The process groups that the worker's children made for themselves."""
+        groups = set()
+        for process in self._family():
+            with contextlib.suppress(OSError):
+                groups.add(os.getpgid(process.pid))
+        return groups - {self.process.pid}

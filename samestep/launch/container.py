@@ -14,6 +14,7 @@ from samestep.environments.images.contents import BOOT, FRAMEWORKS, PYTHON
 from samestep.environments.images.image import Image
 from samestep.errors import Failed
 from samestep.launch.card import visible_card
+from samestep.launch.channel import Channel
 from samestep.launch.cores import CAN_PIN, usable_cores
 from samestep.launch.workers import (
     BLAS_OVERRIDES,
@@ -21,9 +22,9 @@ from samestep.launch.workers import (
     boot_command,
     job_environment,
     open_channel,
-    scratch_folder,
 )
 from samestep.results.records import Fields
+from samestep.tether import scratch_folder
 from samestep.worker.contract import Job
 
 # The container ends when its input does, as it will if the driver is killed, even where the worker hangs.
@@ -45,8 +46,9 @@ class ContainerLauncher:
         framework, name = self.image.framework, f"samestep-{uuid.uuid4().hex}"
         inside = replace(framework, folder=FRAMEWORKS / framework.name)
         with scratch_folder() as scratch:
+            command = self._command(name, job, scratch)
             try:
-                with open_channel(framework, self._command(name, job, scratch), os.environ, scratch) as channel:
+                with open_channel(Channel, framework, command, os.environ, scratch) as channel:
                     yield Worker(channel, inside, job, scratch, self.deadline)
             finally:  # so that it has gone before the next case starts: the channel ends only the engine's client
                 with contextlib.suppress(Failed):  # it has gone by itself

@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import sys
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, field, replace
@@ -18,8 +17,9 @@ from samestep import cache
 from samestep.environments.manifest import Framework, load_framework
 from samestep.environments.pins import is_version
 from samestep.errors import Failed, NoTiming
-from samestep.launch.channel import Caller, Channel
+from samestep.launch.channel import Caller, Channel, LocalChannel
 from samestep.launch.cores import CAN_PIN, usable_cores
+from samestep.tether import scratch_folder
 from samestep.worker import boot
 from samestep.worker.contract import Array, Job, Weights
 from samestep.worker.cost import training_flops
@@ -140,11 +140,10 @@ class Worker:
 def start_worker(framework: Framework, python: Path, job: Job, deadline: float = DEADLINE) -> Iterator[Worker]:
     """A fresh process on this machine with the framework imported, on `job.threads` cores of its own."""
     command = boot_command(python, usable_cores()[: job.threads] if CAN_PIN else [])
-    with (
-        scratch_folder() as scratch,
-        open_channel(framework, command, local_environment(framework, job), scratch) as channel,
-    ):
-        yield Worker(channel, framework, job, scratch, deadline)
+    with scratch_folder() as scratch:
+        environment = {**local_environment(framework, job), "TMPDIR": str(scratch)}  # a killed worker can't tidy up
+        with open_channel(LocalChannel, framework, command, environment, scratch) as channel:
+            yield Worker(channel, framework, job, scratch, deadline)
 
 
 def boot_command(python: Path | str, cores: Sequence[int], script: Path | str = boot.__file__) -> list[str]:
@@ -152,19 +151,13 @@ def boot_command(python: Path | str, cores: Sequence[int], script: Path | str = 
 
 
 @contextmanager
-def scratch_folder() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="samestep-") as folder:
-        yield Path(folder)
-
-
-@contextmanager
 def open_channel(
-    framework: Framework, command: Sequence[str], environment: Mapping[str, str], scratch: Path
+    kind: type[Channel], framework: Framework, command: Sequence[str], environment: Mapping[str, str], scratch: Path
 ) -> Iterator[Channel]:
     """Run `command`, which is `boot_command` behind any prefix. What a worker without a timing printed is kept."""
     log = scratch / "worker.log"
     try:
-        with closing(Channel(command, environment, log)) as channel:
+        with closing(kind(command, environment, log)) as channel:
             yield channel
     except NoTiming:
         failure_log(framework.label).unlink(missing_ok=True)

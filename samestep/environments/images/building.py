@@ -5,7 +5,6 @@ import os
 import shutil
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 from samestep import catalog
@@ -14,6 +13,7 @@ from samestep.environments.images.engine import BUILD_OPTIONS, words_of
 from samestep.environments.images.image import Image
 from samestep.environments.installing import uv_settings
 from samestep.errors import Failed
+from samestep.tether import scratch_folder
 
 _INDEX_SETTINGS = ("UV_DEFAULT_INDEX", "UV_INDEX", "UV_INDEX_STRATEGY", "UV_FIND_LINKS")
 
@@ -21,8 +21,8 @@ _INDEX_SETTINGS = ("UV_DEFAULT_INDEX", "UV_INDEX", "UV_INDEX_STRATEGY", "UV_FIND
 def build(image: Image) -> None:
     """The engine's progress goes to standard error. Raises Failed."""
     framework = image.framework
-    with tempfile.TemporaryDirectory(prefix="samestep-") as name:
-        context = Path(name, "context")
+    with scratch_folder() as scratch:
+        context = scratch / "context"
         _assemble(context, framework.folder)
         arguments = {"FRAMEWORK": framework.name, "VERSION": framework.version, "DEVICE": image.device}
         command = [
@@ -32,7 +32,7 @@ def build(image: Image) -> None:
             f"--tag={image.name}",
             f"--label=org.opencontainers.image.version={importlib.metadata.version('samestep')}",
             *(f"--build-arg={key}={value}" for key, value in arguments.items()),
-            *_sources(Path(name)),
+            *_sources(scratch),
             *words_of(BUILD_OPTIONS),
             str(context),
         ]

@@ -14,8 +14,9 @@ from samestep.launch.nodes.installing import Installation
 from samestep.launch.nodes.namespaces import emulated_network
 from samestep.launch.nodes.settings import Settings
 from samestep.launch.nodes.team import Team
-from samestep.launch.workers import Worker, scratch_folder
+from samestep.launch.workers import Worker
 from samestep.results.records import Fields
+from samestep.tether import scratch_folder
 from samestep.worker.contract import Job
 
 
@@ -44,7 +45,7 @@ class EmulatedLauncher:
     def start(self, job: Job) -> Iterator[Worker]:
         job, settings = replace(job, nodes=len(self.cores)), self.settings
         with scratch_folder() as scratch, emulated_network(job.nodes, settings.link, scratch) as network:
-            prefixes = [network.node(number + 1) for number in range(job.nodes)]
+            prefixes = [[*network.node(number + 1), "env", f"TMPDIR={scratch}"] for number in range(job.nodes)]
             with open_group(prefixes, (), sys.executable, settings.patience, scratch, self.framework.label) as group:
                 team = Team(group, self.framework, scratch)
                 team.spawn(job, [str(self.python)] * job.nodes, self.cores)

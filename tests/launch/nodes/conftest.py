@@ -3,7 +3,6 @@ import os
 import shlex
 import subprocess
 import sys
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -39,24 +38,6 @@ def started():
             yield worker, case.workload.problem
 
     return start
-
-
-@pytest.fixture
-def ended():
-    """Waits for processes to end, and says whether they all did."""
-
-    def alive(process):
-        with contextlib.suppress(psutil.NoSuchProcess):
-            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-
-    def wait(processes, seconds=20):
-        assert processes
-        deadline = time.monotonic() + seconds
-        while any(map(alive, processes)) and time.monotonic() < deadline:
-            time.sleep(0.05)
-        return not any(map(alive, processes))
-
-    return wait
 
 
 @dataclass
