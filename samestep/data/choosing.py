@@ -7,13 +7,13 @@ from pathlib import Path
 import msgspec
 
 from samestep import catalog
-from samestep.data.readers import idx
-from samestep.data.readers.folders import files_under, readable
-from samestep.data.readers.images import Images
-from samestep.data.readers.table import Table
-from samestep.data.readers.texts import Texts
+from samestep.data.folders import files_under, readable
+from samestep.data.images import idx
+from samestep.data.images.source import Images
 from samestep.data.source import Source
 from samestep.data.synthetic import SyntheticImages, SyntheticTable, SyntheticText
+from samestep.data.tables.source import Table
+from samestep.data.text.source import Texts
 from samestep.errors import BadInput, unknown
 from samestep.reading import at, convert_by, read_toml
 

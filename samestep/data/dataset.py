@@ -55,10 +55,13 @@ def _prepare(name: str, source: Source, wanted: Wanted) -> Dataset:
     folder = cache.root() / "data" / key
 
     def build(folder: Path) -> None:
+        folder.chmod(0o700)  # the source may be private. A container's worker runs as this user too
         contents = source.write(folder, wanted)
         digest = cache.digest([_hash(file) for file in part_files(folder, "train")])
         prepared = _Prepared(contents, digest)
         (folder / "dataset.json").write_bytes(msgspec.json.encode(prepared))
+        for file in folder.iterdir():
+            file.chmod(0o600)
 
     prepared = msgspec.json.decode((cache.built(folder, build) / "dataset.json").read_bytes(), type=_Prepared)
     return Dataset(name, prepared.contents, prepared.digest, _part(folder, "train"), _part(folder, "test"))
@@ -80,6 +83,6 @@ def _hash(file: Path) -> str:
 
 
 def _reader(source: Source) -> list[Path]:
-    """The code behind a source: its module, or all of its sub-package, and what all sources share."""
+    """The code behind a source: a generator's module and what all sources share, or else the whole package."""
     module, shared = Path(inspect.getfile(type(source))), Path(inspect.getfile(Source))
-    return [shared, *([module] if module.parent == shared.parent else sorted(module.parent.glob("*.py")))]
+    return [shared, module] if module.parent == shared.parent else sorted(shared.parent.rglob("*.py"))

@@ -24,8 +24,10 @@ class Contents(msgspec.Struct, frozen=True):
 
     schema: Schema
     class_names: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()  # what was done to the data, for the user
+    notes: tuple[str, ...] = ()  # what was done to the data. They name classes and columns: never save them in a run
     decode_seconds: float = 0.0  # to decode and resize every picture
+    label_doubt: str = ""  # a sentence, where the label was guessed and other columns could be it
+    misfit: str = ""  # why a table could not be read as the pictures or texts that were wanted
 
 
 class Source(Record, frozen=True):

@@ -10,7 +10,8 @@ import zipfile
 import numpy as np
 import pytest
 
-from samestep.data.readers import columns, delimited, opening
+from samestep.data import blocks as opening
+from samestep.data.tables import columns, delimited
 from samestep.errors import BadInput
 
 RANDOM = np.random.default_rng(0)
@@ -196,7 +197,7 @@ def test_limits(load, write, monkeypatch):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("t.xlsx", b"PK", "save the sheet as CSV"),
+        ("t.xls", b"PK", "save it as .xlsx"),
         ("t.zip", zipped("a.csv", "b.csv"), "'a.csv', 'b.csv', not one table"),
     ],
     ids=["workbook", "archive"],

@@ -10,7 +10,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import numpy as np
 import pytest
 
-from samestep.data.readers.idx import NAMES
+from samestep.data.images.idx import NAMES
 from samestep.errors import BadInput
 
 (TRAIN_IMAGES, TRAIN_LABELS), (TEST_IMAGES, TEST_LABELS) = NAMES.values()

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
+from samestep.data import parallel
 from samestep.data.choosing import choose
 from samestep.data.dataset import prepare
-from samestep.data.readers import parallel
 from samestep.data.source import Wanted
 from samestep.errors import BadInput
 

@@ -44,7 +44,7 @@ def test_libsvm(load, write, expected, name, content):
     [
         ("1 2:x", "line 41 is not"),
         ("1 2:1 2:3", "line 41 is not"),
-        ("1,2 2:1", "line 41 is not one label"),
+        ("1,2 2:1", "line 41 has several labels"),
         ("1 99999999999:1", "limit is 200,000; a sparse table has to be made dense"),
     ],
 )

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from samestep.data.readers.tokens import UNKNOWN, tokenised
+from samestep.data.text.tokens import UNKNOWN, tokenised
 from samestep.errors import BadInput
 from samestep.worker.contract import PADDING
 
@@ -58,8 +58,7 @@ def test_which_column_is_the_text(load, write):
 def test_tab_separated_with_bare_quotation_marks_and_the_label_first(load, write):
     file = write("".join(f'ham\t"Hi" she said, {row} times\nspam\t"win {row} now\n' for row in range(20)), "sms.tsv")
     assert len(load(file, "text", label="1").inputs) == 40
-    with pytest.raises(BadInput, match="--label"):
-        load(file, "text")
+    assert load(file, "text").classes == ("ham", "spam")
 
 
 def test_class_folders(load, write, tmp_path):

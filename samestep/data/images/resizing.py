@@ -9,11 +9,11 @@ from typing import Literal
 import numpy as np
 from PIL import Image, ImageOps
 
-from samestep.data.readers.parallel import in_parallel
-from samestep.data.readers.parts import check_size, slices, stream_part
-from samestep.data.readers.splitting import Split
+from samestep.data.arrays import check_size, slices, stream_part
+from samestep.data.parallel import in_parallel
 from samestep.data.schema import Schema
 from samestep.data.source import Contents, Wanted, save_part
+from samestep.data.splitting import Split
 from samestep.worker.contract import Array, Shape
 
 Fit = Literal["crop", "stretch"]

@@ -10,8 +10,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from samestep.data.readers.splitting import Labelled, Split
-from samestep.data.readers.wording import counted, listed, quoted
+from samestep.data.messages import counted, listed, quoted
+from samestep.data.splitting import Labelled, Split
 from samestep.errors import BadInput, unknown
 from samestep.worker.contract import Array
 
@@ -21,6 +21,7 @@ TEST_NAMES = [  # the first that has class folders is used
     re.compile(rf"(.*[ _-])?{word}([ _-]?(set|data|images))?", re.IGNORECASE)
     for word in ("test(ing)?", "(val|valid|validation|dev)")
 ]
+UNLABELLED = ("unsup", "unlabeled", "unlabelled")
 LITTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir"}
 # The State Farm Distracted Driver set: this file lies two folders above the classes.
 DRIVERS_FILE, DRIVERS_COLUMN = "driver_imgs_list.csv", "subject"
@@ -56,6 +57,10 @@ class ClassFolders(Labelled, frozen=True, kw_only=True):
         train, test, notes = self._parts()
         files, labels, strays = [], [], Counter[str]()
         found = {part: self._classes(part, strays) for part in (train, test) if part}
+        for name in [name for name in found[train] if name.lower() in UNLABELLED and not self.classes]:
+            notes.append(_left_out(train / name, "holds examples without a class"))
+            for classes in found.values():
+                classes.pop(name, None)
         names = tuple(found[train])
         for name in self.classes:
             if name not in names:
@@ -80,7 +85,7 @@ class ClassFolders(Labelled, frozen=True, kw_only=True):
     def split_listing(self, listing: Listing) -> Split:
         if not (grouping := self._grouping(listing)):
             return self.split(listing.labels, given=listing.tested)
-        from samestep.data.readers.groups import groups_of
+        from samestep.data.tables.groups import groups_of
 
         return self.split(listing.labels, groups_of(listing.files, *grouping))
 
@@ -102,9 +107,13 @@ class ClassFolders(Labelled, frozen=True, kw_only=True):
         tests = [each for name in TEST_NAMES for each in inside if name.fullmatch(each.name)]
         if not train or not (tests or _subfolders(train)):  # a class may be called "train"
             return root, None, []
-        test = next((each for each in tests if _subfolders(each)), None)
-        unused = [readable(each.name) for each in inside if each not in (train, test)]
-        notes = [f"left out {counted(len(unused), 'folder')}: {listed(unused)}"] if unused else []
+        classes = {each.name for each in _subfolders(_unwrapped(train))}
+        test = next((each for each in tests if classes & {one.name for one in _subfolders(_unwrapped(each))}), None)
+        notes = [
+            _left_out(each, "is neither the training part nor a test part with its classes")
+            for each in inside
+            if each not in (train, test)
+        ]
         return _unwrapped(train), test and _unwrapped(test), notes
 
     def _classes(self, part: Path, strays: Counter[str]) -> dict[str, list[Path]]:
@@ -145,6 +154,10 @@ def natural(name: str) -> list[str | int]:
 def readable(name: str) -> str:
     """A file's name as valid text, which on Linux it needn't be."""
     return os.fsencode(name).decode(errors="backslashreplace")
+
+
+def _left_out(folder: Path, why: str) -> str:
+    return f"left out {quoted(readable(folder.name))} ({counted(len(list(files_under(folder))), 'file')}), which {why}"
 
 
 def _entries(folder: Path) -> list[os.DirEntry[str]]:

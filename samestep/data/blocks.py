@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from samestep.data.readers.wording import listed
+from samestep.data.messages import listed
 from samestep.errors import BadInput
 
 MAX_BYTES = 16 * 2**30

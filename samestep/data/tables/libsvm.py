@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from samestep.data.readers.columns import Columns, as_float32, check_shape
-from samestep.data.readers.opening import blocks, decoded
+from samestep.data.blocks import blocks, decoded
+from samestep.data.tables.columns import Columns, as_float32, check_shape
 from samestep.errors import BadInput
 
-_LINE = re.compile(r"([^\s:,;]+)(?:\s+qid:\S+)?((?:\s+[0-9]{1,15}:[^\s:,;]+)*+)")
+_LINE = re.compile(r"([^\s:,;]+|[0-9]+(?:,[0-9]+)+)(?:\s+qid:\S+)?((?:\s+[0-9]{1,15}:[^\s:,;]+)*+)")
 
 
 def is_libsvm(head: str) -> bool:
@@ -40,12 +40,14 @@ def read_libsvm(file: Path, encoding: str) -> Columns:
     numbers[np.repeat(np.arange(len(labels)), counts), indices.astype(int) - first] = as_float32(entries)
     note = f"made a sparse table dense ({len(entries) / numbers.size:.1%} of its values are given)"
     names = ["label", *(f"feature {index}" for index in range(first, width + 1))]
-    return Columns(names, numbers, {"label": pl.Series(labels)}, notes=[note])
+    return Columns(names, numbers, {"label": pl.Series(labels)}, notes=[note], label="label")
 
 
 def _parsed(line: str, number: int) -> tuple[str, list[float]]:
     try:
         if match := _LINE.fullmatch(line):
+            if "," in match[1]:
+                raise BadInput(f"line {number} has several labels, and a model learns one for each row; keep one")
             pairs = list(map(float, match[2].replace(":", " ").split()))
             if len(set(pairs[::2])) == len(pairs) // 2:
                 return match[1], pairs

@@ -12,9 +12,10 @@ import msgspec
 import numpy as np
 
 from samestep import cache
-from samestep.data.readers.pictures import save_pixels
-from samestep.data.readers.splitting import Split
+from samestep.data.images.resizing import save_pixels
+from samestep.data.messages import listed
 from samestep.data.source import Contents, Source, Wanted
+from samestep.data.splitting import Split
 from samestep.errors import BadInput
 from samestep.worker.contract import Array
 
@@ -24,13 +25,23 @@ NAMES = {
     "test": ("t10k-images-idx3-ubyte", "t10k-labels-idx1-ubyte"),
 }
 _ALL_NAMES = [name for pair in NAMES.values() for name in pair]
+_FILE = re.compile(r"(.*?)(train|t10k|test)(-images-idx3-ubyte|-labels-idx1-ubyte)")
 
 
 def find(folder: Path) -> dict[str, Path]:
-    """The IDX files in a folder by their usual names, compressed or not. Mirrors differ in dots and case."""
-    files = sorted(file for file in folder.glob("*") if file.is_file())
-    present = {re.sub(r"[._]", "-", file.name.lower().removesuffix(".gz")): file for file in files}
-    return {name: present[name] for name in _ALL_NAMES if name in present}
+    """The IDX files of a folder, or of torchvision's `raw` below it, by MNIST's names for them.
+
+    Mirrors differ in dots, case and compression, and EMNIST puts the set's name in front.
+    """
+    sets: dict[str, dict[str, Path]] = {}
+    for file in sorted(file for place in ("", "raw/", "*/raw/") for file in folder.glob(f"{place}*")):
+        named = _FILE.fullmatch(re.sub(r"[._]", "-", file.name.lower().removesuffix(".gz")))
+        if named and file.is_file() and not file.name.startswith("."):
+            found = sets.setdefault(str(file.parent.relative_to(folder) / named[1]), {})
+            found[named[2].replace("test", "t10k") + named[3]] = file
+    if len(sets) > 1 and "." not in sets:
+        raise BadInput(f"it holds several sets of IDX files ({listed(sets)}); give a folder that holds one")
+    return sets.get(".") or next(iter(sets.values()), {})
 
 
 class Idx(Source, frozen=True):

@@ -10,8 +10,8 @@ from typing import Annotated, ClassVar, Literal
 import msgspec
 from PIL import ExifTags, Image, ImageOps
 
-from samestep.data.readers.folders import ClassFolders, readable
-from samestep.data.readers.pictures import Fit, describe, fitted, save_pictures
+from samestep.data.folders import ClassFolders, readable
+from samestep.data.images.resizing import Fit, describe, fitted, save_pictures
 from samestep.data.schema import Schema
 from samestep.data.source import Contents, Wanted
 from samestep.errors import BadInput
@@ -29,21 +29,7 @@ Side = Annotated[int, msgspec.Meta(ge=1, le=4096)]
 class Images(ClassFolders, frozen=True, kw_only=True):
     noun: ClassVar[str] = "picture"
     suffixes: ClassVar[frozenset[str]] = frozenset(
-        {
-            ".jpg",
-            ".jpeg",
-            ".jfif",
-            ".png",
-            ".bmp",
-            ".gif",
-            ".tif",
-            ".tiff",
-            ".webp",
-            ".avif",
-            ".pbm",
-            ".pgm",
-            ".ppm",
-        }
+        {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif", ".pbm", ".pgm", ".ppm"}
     )
 
     size: tuple[Side, Side] | None = None  # height and width
@@ -64,11 +50,7 @@ class Images(ClassFolders, frozen=True, kw_only=True):
                 size = self.size or _usual_size([listing.files[number] for number in split.train[:SAMPLE]])
                 shape = (*size, self.channels or (3 if coloured else 1))
             seconds = save_pictures(
-                folder,
-                lambda number: self._decode(listing.files[number], shape),
-                shape,
-                listing.labels,
-                split,
+                folder, lambda number: self._decode(listing.files[number], shape), shape, listing.labels, split
             )
         how = "scaled and cropped" if self.fit == "crop" else "stretched"
         notes = (*listing.notes, f"pictures {how} to {describe(shape)}", split.note)

@@ -1,21 +1,25 @@
-"""Parquet files."""
+"""Parquet and JSON Lines, whose columns have names and types."""
 
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from samestep.data.readers.columns import Columns, check_shape, named_columns, needs_float64
-from samestep.data.readers.options import TableOptions
-from samestep.data.readers.wording import listed
+from samestep.data.blocks import blocks
+from samestep.data.messages import listed
+from samestep.data.tables.columns import Columns, check_shape, named_columns, needs_float64, usual_label
+from samestep.data.tables.source import Table
 from samestep.errors import BadInput
 
 PANDAS_INDEX = "__index_level_"
 
 
-def read_parquet(file: Path, options: TableOptions) -> Columns:
+def read_frame(file: Path, options: Table, parquet: bool) -> Columns:
     try:
-        table = pl.scan_parquet(file, glob=False)
+        if parquet:
+            table = pl.scan_parquet(file, glob=False)
+        else:
+            table = pl.read_ndjson(b"".join(blocks(file, options.encoding)), infer_schema_length=None).lazy()
         schema = table.collect_schema()
         check_shape(table.select(pl.len()).collect().item(), len(schema))
         unusable = [
@@ -25,7 +29,10 @@ def read_parquet(file: Path, options: TableOptions) -> Columns:
         ]
         frame = table.drop(pl.selectors.by_name(unusable)).collect()
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-        raise BadInput(f"this is not a whole Parquet file ({str(error).splitlines()[0]})") from None
+        form = "a whole Parquet file" if parquet else "JSON Lines, with one whole object on each line"
+        raise BadInput(f"this is not {form} ({str(error).splitlines()[0]})") from None
+    if options.label is None and (label := usual_label(unusable)):
+        raise BadInput(f"the column {label!r} holds lists or objects, not one label for each row; set --label")
     if not len(frame) or frame.width < 2:
         raise BadInput("it needs rows, a label and something to learn from, in columns of plain numbers or text")
     names = frame.columns
@@ -42,4 +49,4 @@ def read_parquet(file: Path, options: TableOptions) -> Columns:
         numbers = pl.DataFrame(numeric).cast(pl.Float32).to_numpy(order="c", writable=True)
     texts = {column.name: column.cast(pl.String).fill_null("") for column in frame if column.name not in numeric}
     notes = [f"left out columns that are an index, or neither numbers nor text: {listed(unusable)}"] if unusable else []
-    return Columns(names, numbers, texts, notes=notes)
+    return Columns(names, numbers, texts, notes=notes, hides_labels=parquet)

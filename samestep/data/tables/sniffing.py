@@ -11,11 +11,11 @@ from itertools import islice, takewhile
 import numpy as np
 import polars as pl
 
-from samestep.data.readers.cells import as_numbers, cleaned
-from samestep.data.readers.columns import LABEL_NAMES, check_shape, distinct_names
-from samestep.data.readers.opening import MAX_LINE
-from samestep.data.readers.options import TableOptions
-from samestep.data.readers.wording import counted, quoted
+from samestep.data.blocks import MAX_LINE
+from samestep.data.messages import counted, listed, quoted
+from samestep.data.tables.cells import as_numbers, cleaned
+from samestep.data.tables.columns import LABEL_NAMES, check_shape, distinct_names
+from samestep.data.tables.source import Table
 from samestep.errors import BadInput
 
 SEPARATORS = ("\t", ";", "|", ",", " ")  # of those that fit equally well, the first
@@ -35,7 +35,7 @@ class BadLine(Exception):
 @dataclass(frozen=True)
 class Dialect:
     separator: str
-    quotes: bool
+    quotes: bool | None  # None: yes, unless they prove to be part of the text
 
     def rows(self, text: str, strict: bool = True) -> Iterator[tuple[int, list[str]]]:
         """The rows that hold something, each with the number of its first line."""
@@ -43,13 +43,16 @@ class Dialect:
         reader = csv.reader(
             io.StringIO(text, newline=""),
             delimiter=self.separator,
-            quoting=csv.QUOTE_MINIMAL if self.quotes else csv.QUOTE_NONE,
+            quoting=csv.QUOTE_NONE if self.quotes is False else csv.QUOTE_MINIMAL,
             skipinitialspace=True,
             strict=strict,
         )
         line = 1
         try:
             for row in reader:
+                wary = self.quotes is None and self.separator == "\t" and reader.line_num > line
+                if wary and any("\t" in cell for cell in row):  # two stray quotes, and the rows between them
+                    raise csv.Error
                 if any(cell.strip("\x1a \t\xa0") for cell in row):  # 1A ends a DOS file
                     yield line, row
                 line = reader.line_num + 1
@@ -68,14 +71,16 @@ class Layout:
     header: list[str] | None
     names: list[str]
     first_line: int  # of the data
-    blank: list[str]  # columns with no name and nothing in them, as a separator at the end of each line makes
+    spare: list[str]  # columns with no heading and next to nothing in them, as separators at the lines' ends make
     gap: str  # the commonest word for a missing value, if there is one
     notes: list[str]
 
 
-def sniff(text: str, options: TableOptions) -> Layout:
+def sniff(text: str, options: Table) -> Layout:
     separator = options.separator or max(SEPARATORS, key=lambda each: _fit(text, each))
-    dialect = Dialect(separator, _has_quotes(text, separator) if options.quotes is None else options.quotes)
+    dialect = Dialect(
+        separator, False if options.quotes is None and _has_bare_quotes(text, separator) else options.quotes
+    )
     rows = list(islice(dialect.rows(text), SAMPLE))
     if not rows:
         raise BadInput("it is empty")
@@ -86,29 +91,32 @@ def sniff(text: str, options: TableOptions) -> Layout:
             "it has one column; a table needs a label and something to learn from, "
             "separated by commas, semicolons or tabs"
         )
-    titles = _titles([row for _, row in rows], width)
+    named = {name.lower() for name in (*LABEL_NAMES, *map(str, options.named())) if not _is_number(name)}
+    titles = _titles([row for _, row in rows], width, named)
     first = rows[titles][1]
     body = [row for _, row in rows[titles + 1 :] if len(row) == width]
     if not body:
         raise BadInput("it has no rows of data after its first")
-    unfilled = [not any(row[place].strip() for row in body) for place in range(width)]
+    sparse = [_is_sparse([row[place].strip() for row in body]) for place in range(width)]
     if len(first) == width - 1 and not any(map(_is_number, first)):  # R gives its row names no heading
-        first = [*first, ""] if unfilled[-1] else ["", *first]
+        first = [*first, ""] if sparse[-1] else ["", *first]
     first = (first + [""] * width)[:width]
 
     raw = pl.Series([cell for row in (first, *body) for cell in row])
     cells = cleaned(raw, options.missing)
     gap = max(raw.filter(cells.is_null() & (raw != "")).mode(), default="")
     decimal = options.decimal or _decimal(cells[width:], separator)
-    has_header = _is_header(cells, width, decimal, options) if options.header is None else options.header
+    has_header = _is_header(cells, width, decimal, named) if options.header is None else options.header
+    if not has_header:  # then two cells in a row of the full width are data
+        titles = next((n for n in range(titles) if len(rows[n][1]) == width and len(_filled(rows[n][1])) > 1), titles)
     names = distinct_names(first) if has_header else [f"column {place + 1}" for place in range(width)]
-    notes = [f"skipped {counted(titles, 'title line')}"] if titles else []
-    notes += [] if has_header else ["no header: the first row is data"]
+    skipped = [" ".join(_filled(row)) for _, row in rows[:titles]]
+    notes = [f"skipped {counted(titles, 'title line')}: {listed(skipped)}"] if titles else []
+    notes += [f"header: {listed(names)}" if has_header else "no header: the first row is data"]
     notes += ["commas are decimal marks"] if decimal == "," else []
-    blank = [name for name, cell, empty in zip(names, first, unfilled, strict=True) if empty and not cell.strip()]
-    return Layout(
-        dialect, decimal, first if has_header else None, names, rows[titles + has_header][0], blank, gap, notes
-    )
+    spare = [name for name, cell, empty in zip(names, first, sparse, strict=True) if empty and not cell.strip()]
+    header = first if has_header else None
+    return Layout(dialect, decimal, header, names, rows[titles + has_header][0], spare, gap, notes)
 
 
 def _usual_width(rows: list[list[str]]) -> tuple[int, float]:
@@ -123,37 +131,40 @@ def _fit(text: str, separator: str) -> float:
     return 0 if width < 2 else share / 2 if separator == " " else share
 
 
-def _has_quotes(text: str, separator: str) -> bool:
+def _has_bare_quotes(text: str, separator: str) -> bool:
     """Tab-separated texts often come with their quotation marks as they were typed."""
     try:
-        return separator != "\t" or bool(list(Dialect(separator, True).rows(text)))
+        return separator == "\t" and not list(Dialect(separator, None).rows(text))
     except BadLine:
-        return False
+        return True
 
 
 def _is_number(cell: str) -> bool:
     return bool(re.fullmatch(r"[-+]?[0-9.,]+([eE][-+]?[0-9]+)?", cell.strip()))
 
 
-def _titles(rows: list[list[str]], width: int) -> int:
+def _filled(row: list[str]) -> list[str]:
+    return [cell for cell in row if cell.strip()]
+
+
+def _is_sparse(column: list[str]) -> bool:
+    return 10 * len(_filled(column)) < len(column)
+
+
+def _titles(rows: list[list[str]], width: int, named: set[str]) -> int:
     """How many rows stand above the header, or above the data if there is none."""
-    count = len(list(takewhile(lambda row: _is_title(row, width), rows[:-1])))
-    if len(rows) < count + 2:
-        return count
-    upper, lower, *body = rows[count:]
-    names_label = any(
-        cell.strip().lower() in LABEL_NAMES and not any(cell in row for row in (upper, *body)) for cell in lower
-    )
+    usual, _ = _usual_width([_filled(row) for row in rows])
+    seen = Counter(cell for row in rows if len(row) == width for cell in set(row))
+
+    def is_title(row: list[str]) -> bool:
+        filled = _filled(row)
+        is_short = len(row) < width - 1 or (len(row) != width and filled[0].startswith("#"))
+        return not _is_number(filled[0]) and seen[filled[0]] < 2 and (is_short or len(filled) <= min(2, usual / 2))
+
+    count = len(list(takewhile(is_title, rows[:-1])))
+    upper, lower, *_ = [*rows[count:], []]
+    names_label = any(cell.strip().lower() in named and seen[cell] == 1 and cell not in upper for cell in lower)
     return count + (names_label and not any(map(_is_number, upper + lower)))  # under a row of group headings
-
-
-def _is_title(row: list[str], width: int) -> bool:
-    filled = [cell for cell in row if cell.strip()] or [""]
-    if _is_number(filled[0]):
-        return False
-    if len(row) != width and filled[0].startswith("#"):
-        return True
-    return len(row) < width - 1 or len(filled) <= (2 if width > 4 else 1)
 
 
 def _decimal(cells: pl.Series, separator: str) -> str:
@@ -171,11 +182,10 @@ def _decimal(cells: pl.Series, separator: str) -> str:
     return "."
 
 
-def _is_header(cells: pl.Series, width: int, decimal: str, options: TableOptions) -> bool:
+def _is_header(cells: pl.Series, width: int, decimal: str, named: set[str]) -> bool:
     """Whether the first row of `cells` is unlike the others."""
     first = [(cell or "").lower() for cell in cells[:width]]
-    names = {name.lower() for name in (*LABEL_NAMES, *map(str, options.named())) if not _is_number(name)}
-    if any(cell in names and cells[place] not in cells[width + place :: width] for place, cell in enumerate(first)):
+    if any(cell in named and cells[place] not in cells[width + place :: width] for place, cell in enumerate(first)):
         return True
     filled = [cell for cell in first if cell]
     if len(filled) >= max(width - 1, 3) and filled == [str(place) for place in range(len(filled))]:

@@ -6,7 +6,7 @@ from typing import Annotated
 import msgspec
 import numpy as np
 
-from samestep.data.readers.wording import counted
+from samestep.data.messages import counted
 from samestep.data.source import Source
 from samestep.errors import BadInput
 from samestep.worker.contract import Array

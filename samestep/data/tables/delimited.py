@@ -11,13 +11,13 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from samestep.data.readers.cells import as_numbers, cleaned
-from samestep.data.readers.columns import MAX_VALUES, Columns, as_float32, check_shape, named_columns, needs_float64
-from samestep.data.readers.layout import BadLine, Layout, sniff
-from samestep.data.readers.opening import blocks, decoded
-from samestep.data.readers.options import TableOptions
-from samestep.data.readers.parallel import in_parallel
-from samestep.data.readers.wording import counted, listed
+from samestep.data.blocks import blocks, decoded
+from samestep.data.messages import counted, listed, quoted
+from samestep.data.parallel import in_parallel
+from samestep.data.tables.cells import as_numbers, cleaned
+from samestep.data.tables.columns import MAX_VALUES, Columns, as_float32, check_shape, named_columns, needs_float64
+from samestep.data.tables.sniffing import BadLine, Layout, sniff
+from samestep.data.tables.source import Table
 from samestep.errors import BadInput
 from samestep.worker.contract import Array
 
@@ -29,20 +29,26 @@ class _Piece:
     lines: int
 
 
-def read_delimited(file: Path, options: TableOptions, as_text: bool = False) -> Columns:
+def read_delimited(file: Path, options: Table, as_text: bool = False) -> Columns:
     head = decoded(next(blocks(file, options.encoding), b""))
     try:
         layout = sniff(head, options)
-        filled = [name for name in layout.names if name not in layout.blank]
-        texts = named_columns(filled, options)
+        texts = named_columns([name for name in layout.names if name not in layout.spare], options)
+        texts |= set(layout.spare if layout.header else ())
         first = _Parser(layout, options, set(layout.names) if as_text else texts).carefully(head, is_head=True)
     except BadLine as error:
         raise BadInput("line {} {}".format(*error.args)) from None
     while isinstance(columns := _read_on(file, first, _Parser(layout, options, set(first.texts))), set):
         first = _Parser(layout, options, columns).carefully(head, is_head=True)
-    columns = columns.without(name for name in layout.blank if _is_empty(columns, name))
+    for name in layout.spare:
+        filled = int((columns.cells(name).str.strip_chars() != "").sum())
+        if not filled or (layout.header and 10 * filled < len(columns.numbers)):
+            columns = columns.without([name])
+            columns.notes.extend(
+                [f"left out {quoted(name)}, which has no heading and only {counted(filled, 'value')}"] if filled else []
+            )
     if not named_columns(columns.names, options) <= columns.texts.keys():
-        raise BadInput(f"{listed(layout.blank)} start empty and have no heading; give the file a header")
+        raise BadInput(f"{listed(layout.spare)} start empty and have no heading; give the file a header")
     return columns
 
 
@@ -70,19 +76,13 @@ def _read_on(file: Path, first: _Piece, parser: "_Parser") -> Columns | set[str]
     except BadLine as error:
         raise BadInput(f"line {lines + error.args[0]} {error.args[1]}") from None
     cells = {name: pl.concat([each[name] for each in texts], rechunk=True) for name in first.texts}
-    return Columns(layout.names, numbers[:rows], cells, layout.decimal, layout.notes)
-
-
-def _is_empty(columns: Columns, name: str) -> bool:
-    if name in columns.texts:
-        return not (columns.texts[name].str.strip_chars() != "").any()
-    return bool(np.isnan(columns.numbers[:, columns.number_names.index(name)]).all())
+    return Columns(layout.names, numbers[:rows], cells, layout.decimal, layout.notes, headed=bool(layout.header))
 
 
 @dataclass(frozen=True)
 class _Parser:
     layout: Layout
-    options: TableOptions
+    options: Table
     texts: set[str]
 
     def parse(self, block: bytes) -> _Piece:
@@ -90,7 +90,7 @@ class _Parser:
 
     def quickly(self, block: bytes) -> _Piece | None:
         layout, dialect, missing = self.layout, self.layout.dialect, self.options.missing
-        has_quotes = dialect.quotes and b'"' in block
+        has_quotes = dialect.quotes is not False and b'"' in block
         if (
             len(self.texts) == len(layout.names)
             or dialect.separator == " "
@@ -131,7 +131,7 @@ class _Parser:
         for line, row in self.layout.dialect.rows(text):
             if (is_head and line < self.layout.first_line) or row == self.layout.header:
                 continue
-            if len(row) < width - (names[-1] in self.layout.blank) or any(map(str.strip, row[width:])):
+            if len(row) < width - (names[-1] in self.layout.spare) or any(map(str.strip, row[width:])):
                 raise BadLine(line, f"has {counted(len(row), 'cell')} where the others have {width}; mend or remove it")
             flat += row if len(row) == width else [*row, ""][:width]
         cells = pl.Series(flat, dtype=pl.String)

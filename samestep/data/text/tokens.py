@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from samestep.data.readers.parts import check_size
-from samestep.data.readers.splitting import Split
-from samestep.data.readers.wording import counted
+from samestep.data.arrays import check_size
+from samestep.data.messages import counted
 from samestep.data.schema import Schema
 from samestep.data.source import save_part
+from samestep.data.splitting import Split
 from samestep.errors import BadInput
 from samestep.worker.contract import PADDING, Array
 

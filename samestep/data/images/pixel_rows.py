@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from samestep.data.readers.pictures import describe
+from samestep.data.images.resizing import describe
 from samestep.errors import BadInput
 from samestep.worker.contract import Array, Shape
 

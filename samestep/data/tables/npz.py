@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from samestep.data.readers.columns import Columns, as_float32, check_shape
-from samestep.data.readers.opening import DAMAGE, check_expanded
-from samestep.data.readers.options import TableOptions
-from samestep.data.readers.wording import listed
+from samestep.data.blocks import DAMAGE, check_expanded
+from samestep.data.messages import listed
+from samestep.data.tables.columns import Columns, as_float32, check_shape
+from samestep.data.tables.source import Table
 from samestep.errors import BadInput
 from samestep.worker.contract import Array
 
@@ -18,7 +18,7 @@ INPUT_NAMES = ("x", "data", "features", "inputs", "images", "texts", "arr_0")
 LABEL_NAMES = ("y", "labels", "label", "target", "targets", "class", "arr_1")
 
 
-def read_npz(file: Path, options: TableOptions) -> Columns:
+def read_npz(file: Path, options: Table) -> Columns:
     label_names = LABEL_NAMES if options.label is None else (str(options.label).lower(),)
     try:
         with zipfile.ZipFile(file) as archive:
@@ -43,13 +43,13 @@ def read_npz(file: Path, options: TableOptions) -> Columns:
     tested = np.arange(len(inputs)) >= len(pairs[0][0]) if len(pairs) > 1 else None
     if inputs.dtype.kind == "U":
         texts["text"] = pl.Series(inputs)
-        return Columns(["text", "label"], np.empty((len(inputs), 0), np.float32), texts, tested=tested)
+        return Columns(["text", "label"], np.empty((len(inputs), 0), np.float32), texts, tested=tested, label="label")
     if inputs.ndim == 4 and inputs.shape[1] in (1, 3) and inputs.shape[3] not in (1, 3):
         inputs = inputs.transpose(0, 2, 3, 1)
     picture = (*inputs.shape[1:], 1)[:3] if inputs.ndim > 2 else None
     numbers = as_float32(inputs.reshape(len(inputs), -1))
     names = [f"column {place + 1}" for place in range(numbers.shape[1])]
-    return Columns([*names, "label"], numbers, texts, picture=picture, tested=tested)
+    return Columns([*names, "label"], numbers, texts, picture=picture, tested=tested, label="label")
 
 
 def _key(keys: dict[str, str], names: tuple[str, ...], part: str) -> str:

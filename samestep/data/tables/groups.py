@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
-from samestep.data.readers.columns import find_column
-from samestep.data.readers.delimited import read_delimited
-from samestep.data.readers.folders import readable
-from samestep.data.readers.options import TableOptions
-from samestep.data.readers.wording import listed, quoted
+from samestep.data.folders import readable
+from samestep.data.messages import listed, quoted
+from samestep.data.tables.columns import find_column
+from samestep.data.tables.delimited import read_delimited
+from samestep.data.tables.source import Table
 from samestep.errors import BadInput
 from samestep.reading import at
 from samestep.worker.contract import Array
@@ -17,7 +17,7 @@ from samestep.worker.contract import Array
 def groups_of(files: list[Path], table: Path, column: str | int) -> Array:
     """The column that names the most files is taken to name them: by path, by name, or without extension."""
     with at(table.name):
-        columns = read_delimited(table, TableOptions(path=str(table), label=column), as_text=True)
+        columns = read_delimited(table, Table(path=str(table), label=column), as_text=True)
         groups = columns.texts[find_column(columns.names, column)].str.strip_chars().to_list()
         found = max(
             (_matched(files, cells.to_list(), groups) for cells in columns.texts.values()),

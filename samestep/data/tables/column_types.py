@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from samestep.data.readers.cells import as_numbers, cleaned
-from samestep.data.readers.columns import Columns, as_float32, needs_float64
-from samestep.data.readers.options import TableOptions
-from samestep.data.readers.wording import listed, quoted
+from samestep.data.messages import listed, quoted
+from samestep.data.tables.cells import as_numbers, cleaned
+from samestep.data.tables.columns import Columns, as_float32, needs_float64
+from samestep.data.tables.source import Table
 from samestep.errors import BadInput
 from samestep.worker.contract import Array
 
@@ -24,7 +24,7 @@ WORDS = r"\w\W+\w|[\p{Han}\p{Hiragana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{3}"
 
 
 @dataclass
-class Kinds:
+class TypedColumns:
     numbers: Array  # float32, (rows, columns)
     categories: dict[str, pl.Series] = field(default_factory=dict)
     prose: dict[str, pl.Series] = field(default_factory=dict)
@@ -38,16 +38,16 @@ class Kinds:
         return [f"left out as {kind}: {listed(names)}" for kind, names in unused.items()]
 
 
-def sort_out(columns: Columns, train: Array, forced: list[str], options: TableOptions) -> Kinds:
+def sort_out(columns: Columns, train: Array, forced: list[str], options: Table) -> TypedColumns:
     """`forced` are categories whatever they look like."""
-    kinds = Kinds(columns.numbers)
+    typed = TypedColumns(columns.numbers)
     numbers = dict(zip(columns.number_names, columns.numbers.T, strict=True))
     for name, column in columns.texts.items():
         cells = cleaned(column, options.missing)
         if name in forced:
-            kinds.categories[name] = cells
+            typed.categories[name] = cells
         elif (values := _numbers(name, cells, columns.decimal)) is None:
-            _sort_text(kinds, name, cells, train)
+            _sort_text(typed, name, cells, train)
         else:
             numbers[name] = values
     kept = []
@@ -56,20 +56,21 @@ def sort_out(columns: Columns, train: Array, forced: list[str], options: TableOp
             continue
         values = numbers[name]
         is_code = IDENTIFIER.fullmatch(name) and not (values[np.isfinite(values)] % 1).any()
+        is_first = not columns.headed and name == "column 1"
         if np.isnan(values[0]) and np.isnan(values).all():
-            kinds.leave_out(name, "empty")
-        elif _counts_rows(values) or (is_code and not _repeats(values[train])):
-            kinds.leave_out(name, "identifiers")
+            typed.leave_out(name, "empty")
+        elif _counts_rows(values) or (is_code and not _repeats(values[train])) or (is_first and _is_serial(values)):
+            typed.leave_out(name, "identifiers")
         elif is_code:
-            kinds.categories[name] = pl.Series(values, nan_to_null=True).cast(pl.String)
+            typed.categories[name] = pl.Series(values, nan_to_null=True).cast(pl.String)
         else:
             kept.append(name)
     plain = columns.without(numbers.keys() - set(kept))
-    kinds.numbers = plain.numbers
+    typed.numbers = plain.numbers
     if late := [place for place, name in enumerate(kept) if name in columns.texts]:
         parsed = np.stack([_for_float32(numbers[kept[place]], train, options) for place in late], axis=1)
-        kinds.numbers = np.insert(plain.numbers, np.array(late) - np.arange(len(late)), parsed, axis=1)
-    return kinds
+        typed.numbers = np.insert(plain.numbers, np.array(late) - np.arange(len(late)), parsed, axis=1)
+    return typed
 
 
 def _numbers(name: str, cells: pl.Series, decimal: str) -> Array | None:
@@ -93,22 +94,22 @@ def _numbers(name: str, cells: pl.Series, decimal: str) -> Array | None:
     return None
 
 
-def _sort_text(kinds: Kinds, name: str, cells: pl.Series, train: Array) -> None:
+def _sort_text(typed: TypedColumns, name: str, cells: pl.Series, train: Array) -> None:
     seen = cells.gather(train).drop_nulls()
     sample, distinct = seen.head(SAMPLE), seen.n_unique()
     varied = distinct == len(seen) or (distinct > FEW and 2 * distinct > len(seen))
     is_long = _most(sample.str.count_matches(r"\s+") > 4)
     has_words = _most(sample.str.contains(WORDS)) and not IDENTIFIER.fullmatch(name)
     if not len(seen):
-        kinds.leave_out(name, "empty")
+        typed.leave_out(name, "empty")
     elif sample.str.contains(DATE).all():
-        kinds.leave_out(name, "dates")
+        typed.leave_out(name, "dates")
     elif (distinct > FEW and is_long) or (varied and has_words):
-        kinds.prose[name] = cells
+        typed.prose[name] = cells
     elif varied:
-        kinds.leave_out(name, "identifiers")
+        typed.leave_out(name, "identifiers")
     else:
-        kinds.categories[name] = cells
+        typed.categories[name] = cells
 
 
 def _most(marks: pl.Series) -> bool:
@@ -123,11 +124,16 @@ def _counts_rows(values: Array) -> bool:
     return bool((steps > 0).all() and (steps == 1).mean() > 0.5)  # some rows may have been removed
 
 
+def _is_serial(values: Array) -> bool:
+    """Whole numbers of six digits or more that hardly repeat."""
+    return bool(np.median(values) >= 1e5 and not (values % 1).any() and len(np.unique(values)) > 0.9 * len(values))
+
+
 def _repeats(values: Array) -> bool:
     return 2 * len(np.unique(values)) <= len(values)
 
 
-def _for_float32(values: Array, train: Array, options: TableOptions) -> Array:
+def _for_float32(values: Array, train: Array, options: Table) -> Array:
     if options.scale and needs_float64(values[train]):
         values = values - np.nanmin(values[train])  # standardising removes the shift again
     return as_float32(values)

@@ -1,26 +1,19 @@
-"""The fields of a dataset file for a table or for texts."""
+"""A table's file as a source, with the fields of its dataset file."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 import msgspec
 
-from samestep.data.readers.splitting import Labelled
+from samestep.data.source import Contents, Wanted
+from samestep.data.splitting import Labelled
+from samestep.data.text.source import VOCABULARY, Tokens, Vocabulary, check_encoding
 from samestep.reading import Count
 
 Column = str | int  # a name, or a position from 1
-Tokens = Annotated[int, msgspec.Meta(ge=1, le=16_384)]
-Vocabulary = Annotated[int, msgspec.Meta(ge=3, le=10_000_000)]
-VOCABULARY = 20_000
 
 
-def check_encoding(encoding: str) -> None:
-    try:
-        "a".encode(encoding)
-    except LookupError:
-        raise ValueError(f"unknown encoding {encoding!r}; try utf-8, utf-16, cp1252 or gb18030") from None
-
-
-class TableOptions(Labelled, frozen=True, kw_only=True):
+class Table(Labelled, frozen=True, kw_only=True):
     """None stands for what the file itself suggests."""
 
     label: Column | None = None
@@ -36,6 +29,7 @@ class TableOptions(Labelled, frozen=True, kw_only=True):
     decimal: Literal[".", ","] | None = None
     header: bool | None = None
     quotes: bool | None = None
+    sheet: str | None = None
 
     shape: tuple[Count, Count, Literal[1, 3]] | None = None
     channels_first: bool = False
@@ -46,6 +40,14 @@ class TableOptions(Labelled, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         check_encoding(self.encoding)
+
+    def files(self) -> list[Path]:
+        return [Path(self.path)]
+
+    def write(self, folder: Path, wanted: Wanted) -> Contents:
+        from samestep.data.tables.examples import save_examples  # Polars, which a cached table doesn't need
+
+        return save_examples(folder, self, wanted)
 
     def text_columns(self) -> tuple[Column, ...]:
         return self.text if isinstance(self.text, tuple) else (self.text,)

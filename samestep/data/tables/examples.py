@@ -5,28 +5,34 @@ from pathlib import Path
 import msgspec
 import polars as pl
 
-from samestep.data.readers.cells import cleaned
-from samestep.data.readers.columns import Columns, find_column
-from samestep.data.readers.features import save_features
-from samestep.data.readers.formats import read_table
-from samestep.data.readers.kinds import Kinds, sort_out
-from samestep.data.readers.labels import Labels, read_labels
-from samestep.data.readers.options import TableOptions
-from samestep.data.readers.pictures import save_pixels
-from samestep.data.readers.pixels import as_pictures
-from samestep.data.readers.splitting import Split
-from samestep.data.readers.tokens import save_tokens
-from samestep.data.readers.wording import listed, quoted
+from samestep.data.images.pixel_rows import as_pictures
+from samestep.data.images.resizing import save_pixels
+from samestep.data.messages import listed, quoted
 from samestep.data.schema import Schema
 from samestep.data.source import Contents, Wanted
+from samestep.data.splitting import Split
+from samestep.data.tables.cells import cleaned
+from samestep.data.tables.column_types import TypedColumns, sort_out
+from samestep.data.tables.columns import Columns, find_column
+from samestep.data.tables.features import save_features
+from samestep.data.tables.formats import read_table
+from samestep.data.tables.labels import Labels, choose_label, read_labels
+from samestep.data.tables.source import Table
+from samestep.data.text.tokens import save_tokens
 from samestep.errors import BadInput
 from samestep.worker.contract import Array
 
 TEXT_NAMES = ("text", "sentence", "review", "message", "comment", "content", "tweet")
+MISFITS = {
+    "text": "no column holds free text; name one with `text` in a dataset file",
+    "image": "its rows of {:,} values are not grey squares; if they are pictures, set shape = [height, width, channels] "
+    "in a dataset file, and channels_first = true if they are stored plane by plane, as CIFAR's are",
+}
 
 
-def save_examples(folder: Path, options: TableOptions, wanted: Wanted) -> Contents:
-    columns, label = read_table(Path(options.path), options)
+def save_examples(folder: Path, options: Table, wanted: Wanted) -> Contents:
+    columns = read_table(Path(options.path), options)
+    label, doubt = choose_label(columns, options, wanted.regression)
     ignored, forced, texts, group = (
         [_text_column(columns, each) for each in named if each is not None]
         for named in (options.ignore, options.categories, options.text_columns(), [options.group])
@@ -39,9 +45,14 @@ def save_examples(folder: Path, options: TableOptions, wanted: Wanted) -> Conten
     split = options.split(labels.values, groups, columns.tested)
     if not len(split.train) or not len(split.test):
         raise BadInput("its training or its test part has no labelled example")
-    notes = [*columns.notes, *labels.notes, *([f"ignored {listed(ignored)}"] if ignored else [])]
+    notes = [
+        *columns.notes,
+        *labels.notes,
+        *([doubt] if doubt else []),
+        *([f"ignored {listed(ignored)}"] if ignored else []),
+    ]
     contents = _save(folder, columns.without([label, *ignored, *group]), labels, split, forced, texts, options, wanted)
-    return msgspec.structs.replace(contents, notes=(*notes, *contents.notes, split.note))
+    return msgspec.structs.replace(contents, notes=(*notes, *contents.notes, split.note), label_doubt=doubt)
 
 
 def _save(
@@ -51,7 +62,7 @@ def _save(
     split: Split,
     forced: list[str],
     texts: list[str],
-    options: TableOptions,
+    options: Table,
     wanted: Wanted,
 ) -> Contents:
     def as_text(names: list[str]) -> Contents:
@@ -62,27 +73,29 @@ def _save(
     named = texts or [name for name in columns.texts if name.lower() in TEXT_NAMES][:1]
     if wanted.input == "text" and named:
         return as_text(named)
-    kinds = sort_out(columns.without(texts), split.train, forced, options)
-    kinds.prose |= {name: columns.texts[name] for name in texts}
-    has_features = bool(kinds.numbers.shape[1] or kinds.categories)
-    if (wanted.input == "text" or not has_features) and (text := named or _longest_text(columns, kinds)):
+    typed = sort_out(columns.without(texts), split.train, forced, options)
+    typed.prose |= {name: columns.texts[name] for name in texts}
+    has_features = bool(typed.numbers.shape[1] or typed.categories)
+    if (wanted.input == "text" or not has_features) and (text := named or _longest_text(columns, typed)):
         return as_text(text)
     if not has_features:
-        raise BadInput("; ".join(["no column is left to learn from", *kinds.notes()]))
+        raise BadInput("; ".join(["no column is left to learn from", *typed.notes()]))
     shape = options.shape or columns.picture
-    may_be_pixels = wanted.input == "image" and (shape or not kinds.categories)
-    if may_be_pixels and (pictures := as_pictures(kinds.numbers, split.train, shape, options.channels_first)):
+    may_be_pixels = wanted.input == "image" and (shape or not typed.categories)
+    if may_be_pixels and (pictures := as_pictures(typed.numbers, split.train, shape, options.channels_first)):
         pixels, note = pictures
         contents = save_pixels(folder, pixels, labels.values, labels.names, split, wanted)
-        return msgspec.structs.replace(contents, notes=(*kinds.notes(), note, *contents.notes))
-    width, notes = save_features(folder, kinds, labels.values, split, options)
-    return Contents(Schema("table", (width,), len(labels.names)), labels.names, (*kinds.notes(), *notes))
+        return msgspec.structs.replace(contents, notes=(*typed.notes(), note, *contents.notes))
+    width, notes = save_features(folder, typed, labels.values, split, options)
+    schema = Schema("table", (width,), len(labels.names))
+    misfit = MISFITS.get(wanted.input, "").format(width)
+    return Contents(schema, labels.names, (*typed.notes(), *notes), misfit=misfit)
 
 
-def _longest_text(columns: Columns, kinds: Kinds) -> list[str]:
+def _longest_text(columns: Columns, typed: TypedColumns) -> list[str]:
     """Of the free text; a table's only column is its text even if that is single words."""
-    alone = len(columns.names) == 1 and not kinds.numbers.shape[1]
-    candidates = columns.texts if alone else kinds.prose
+    alone = len(columns.names) == 1 and not typed.numbers.shape[1]
+    candidates = columns.texts if alone else typed.prose
     return sorted(candidates, key=lambda name: candidates[name].str.len_chars().cast(pl.Int64).sum())[-1:]
 
 

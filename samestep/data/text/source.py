@@ -1,16 +1,28 @@
 """Class folders of text files."""
 
 from pathlib import Path
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
-from samestep.data.readers.folders import ClassFolders, readable
-from samestep.data.readers.opening import decoded
-from samestep.data.readers.options import VOCABULARY, Tokens, Vocabulary, check_encoding
+import msgspec
+
+from samestep.data.blocks import decoded
+from samestep.data.folders import ClassFolders, readable
 from samestep.data.source import Contents, Wanted
 from samestep.errors import BadInput
 from samestep.reading import at
 
 MAX_FILE_BYTES = 2**24
+VOCABULARY = 20_000
+
+Tokens = Annotated[int, msgspec.Meta(ge=1, le=16_384)]
+Vocabulary = Annotated[int, msgspec.Meta(ge=3, le=10_000_000)]
+
+
+def check_encoding(encoding: str) -> None:
+    try:
+        "a".encode(encoding)
+    except LookupError:
+        raise ValueError(f"unknown encoding {encoding!r}; try utf-8, utf-16, cp1252 or gb18030") from None
 
 
 class Texts(ClassFolders, frozen=True, kw_only=True):
@@ -31,7 +43,7 @@ class Texts(ClassFolders, frozen=True, kw_only=True):
     def write(self, folder: Path, wanted: Wanted) -> Contents:
         import polars as pl
 
-        from samestep.data.readers.tokens import save_tokens
+        from samestep.data.text.tokens import save_tokens
 
         listing = self.listing()
         split = self.split_listing(listing)

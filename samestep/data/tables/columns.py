@@ -9,8 +9,8 @@ from unicodedata import normalize
 import numpy as np
 import polars as pl
 
-from samestep.data.readers.options import TableOptions
-from samestep.data.readers.wording import listed, quoted
+from samestep.data.messages import listed, quoted
+from samestep.data.tables.source import Table
 from samestep.errors import BadInput
 from samestep.worker.contract import Array
 
@@ -31,10 +31,19 @@ class Columns:
     notes: list[str] = field(default_factory=list)
     picture: tuple[int, ...] | None = None  # the shape of a row, if the file gives one
     tested: Array | None = None  # the test rows, if the file marks them
+    headed: bool = True  # the names are the file's own
+    label: str = ""  # if the format says which column it is
+    hides_labels: bool = False  # −1 may stand for no label
 
     @property
     def number_names(self) -> list[str]:
         return [name for name in self.names if name not in self.texts]
+
+    def cells(self, name: str) -> pl.Series:
+        """Any column as text."""
+        if name in self.texts:
+            return self.texts[name]
+        return pl.Series(self.numbers[:, self.number_names.index(name)], nan_to_null=True).cast(pl.String).fill_null("")
 
     def rows(self, kept: Array) -> "Columns":
         if kept.all():
@@ -86,11 +95,14 @@ def find_column(names: Sequence[str], column: str | int) -> str:
 
 
 def find_label(names: Sequence[str], column: str | int | None) -> str:
-    usual = next((name for name in LABEL_NAMES if _called(names, name)), -1)
-    return find_column(names, usual if column is None else column)
+    return find_column(names, (usual_label(names) or -1) if column is None else column)
 
 
-def named_columns(names: Sequence[str], options: TableOptions) -> set[str]:
+def usual_label(names: Sequence[str]) -> str | None:
+    return next((name for name in LABEL_NAMES if _called(names, name)), None)
+
+
+def named_columns(names: Sequence[str], options: Table) -> set[str]:
     """The label and the other columns that have a use of their own, which a reader leaves as text."""
     return {find_label(names, options.label), *(find_column(names, each) for each in options.named())}
 

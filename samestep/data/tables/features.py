@@ -5,26 +5,26 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from samestep.data.readers.kinds import Kinds
-from samestep.data.readers.options import TableOptions
-from samestep.data.readers.parallel import in_parallel
-from samestep.data.readers.parts import check_size, slices, stream_part
-from samestep.data.readers.splitting import Split
-from samestep.data.readers.wording import counted, listed
+from samestep.data.arrays import check_size, slices, stream_part
+from samestep.data.messages import counted, listed
+from samestep.data.parallel import in_parallel
+from samestep.data.splitting import Split
+from samestep.data.tables.column_types import TypedColumns
+from samestep.data.tables.source import Table
 from samestep.worker.contract import Array
 
 SUMMED_AT_ONCE = 1024  # rows, in float32
 
 
 def save_features(
-    folder: Path, kinds: Kinds, labels: Array, split: Split, options: TableOptions
+    folder: Path, typed: TypedColumns, labels: Array, split: Split, options: Table
 ) -> tuple[int, list[str]]:
     """Returns the number of features, and notes."""
-    numbers = kinds.numbers
+    numbers = typed.numbers
     mean, deviation = _statistics(numbers, split.train)
     factor = (1 / np.where(deviation > 0, deviation, 1)).astype(np.float32)
     mean = mean.astype(np.float32)
-    coded = [_coded(cells, split.train, options.max_categories) for cells in kinds.categories.values()]
+    coded = [_coded(cells, split.train, options.max_categories) for cells in typed.categories.values()]
     hot = sum(count for _, count in coded)
     width = numbers.shape[1] + hot
     check_size(len(labels), (width,), np.float32, "lower `max_categories`, or use fewer rows")
@@ -50,7 +50,7 @@ def save_features(
     if gaps:
         notes.append(f"{counted(sum(gaps), 'missing or infinite value')} set to the training mean")
     if coded:
-        notes.append(f"one-hot, as {counted(hot, 'feature')}: {listed(kinds.categories)}")
+        notes.append(f"one-hot, as {counted(hot, 'feature')}: {listed(typed.categories)}")
     if any(count == options.max_categories for _, count in coded):
         notes.append(f"only a column's {options.max_categories:,} commonest categories have a feature")
     return width, notes

@@ -1,0 +1,1 @@
+"""Pictures: class folders, IDX files and rows of pixels."""

@@ -1,1 +1,0 @@
-"""Users' files: pictures, tables and texts."""

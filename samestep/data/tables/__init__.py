@@ -1,0 +1,1 @@
+"""Tables: their file formats, and their columns as labels and features."""

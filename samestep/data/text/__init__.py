@@ -1,0 +1,1 @@
+"""Texts: class folders, and words as tokens."""
