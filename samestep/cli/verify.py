@@ -6,6 +6,7 @@ import msgspec
 
 from samestep import catalog
 from samestep.report.terminal.console import make_console, print_failure_hint
+from samestep.report.terminal.datasets import print_data_notes
 from samestep.report.terminal.progress import Progress
 from samestep.report.terminal.verifications import print_conformance, print_verifications
 from samestep.results.records import Result, exit_status
@@ -19,6 +20,7 @@ def main(given: Options) -> int:
     plan = make_plan(given, "verify")
     if given["json"]:
         check_writable(Path(given["json"]))
+    print_data_notes(make_console(), (case.workload.dataset for case in plan.cases))
     with Progress() as progress:
         scheduler = Scheduler(plan, progress)
         scheduler.run()

@@ -93,7 +93,6 @@ class Case:
             input_bytes_per_step=workload.batch_size * 4 * math.prod(trained[0].input),
             steps_per_epoch=workload.problem.steps_per_epoch,
             epochs=workload.epochs,
-            notes=list(workload.dataset.contents.notes),
         )
 
     @cached_property

@@ -15,6 +15,7 @@ from samestep.report.sections.timings import scaling, timings, tuning
 from samestep.report.sections.trainings import trainings
 from samestep.report.sheets import Collection
 from samestep.report.spreadsheet import spreadsheet
+from samestep.results.privacy import without_data_notes
 from samestep.results.runs import Run
 from samestep.results.writing import check_writable, write_whole
 
@@ -23,7 +24,7 @@ LETTERS_ACROSS_PANEL = 58
 
 
 def write_report(runs: Sequence[Run], folder: Path) -> None:
-    collection = Collection.of(runs)
+    collection = Collection.of([without_data_notes(run) for run in runs])
     sections = _sections(collection)
     context = {"about": collection.about, "sections": sections, "cases": list(map(evidence, collection.entries))}
     files = {name: render(name, **context) for name in ("index.html", "report.md", "evidence.md")}

@@ -63,9 +63,10 @@ def make_plan(given: Options, mode: Mode = "sample") -> Plan:
         "output": _output(given) if mode == "train" else None,
         "resume": bool(given.get("resume")),
     }
+    workloads = choose_workloads(given, training=mode == "train")
     cases = [
         Case(framework, workload, style, device, count, precision, size)
-        for workload, precision, framework in itertools.product(choose_workloads(given), precisions, frameworks)
+        for workload, precision, framework in itertools.product(workloads, precisions, frameworks)
         for style, (device, count), size in itertools.product(styles or framework.manifest.styles, places, nodes)
     ]
     return Plan(cases, mode, recipe=recipe, **settings)

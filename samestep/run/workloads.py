@@ -11,7 +11,8 @@ from samestep.measure.case import Workload
 from samestep.options import Options, counts, distinct, values
 
 
-def choose_workloads(given: Options) -> list[Workload]:
+def choose_workloads(given: Options, training: bool = False) -> list[Workload]:
+    """A timing doesn't depend on which column is the label, but a `training` must not guess it."""
     loaded = [load_model(choice) for choice in values(given, "model") or options.DEFAULT_MODELS]
     models = list({each.file.resolve(): each for each in loaded}.values())
     distinct("models", [model.name for model in models])
@@ -21,14 +22,11 @@ def choose_workloads(given: Options) -> list[Workload]:
         for choice in values(given, "data") or [_own_data(model)]:
             dataset = _dataset(model, choice, given)
             if (kind := dataset.contents.schema.input) != model.input:
-                misfits.append(
-                    (
-                        model.name,
-                        choice,
-                        f"{model.name} takes {model.input} data, but {dataset.name} is {kind} data",
-                    )
-                )
+                complaint = f"{model.name} takes {model.input} data, but {dataset.name} is {kind} data"
+                misfits.append((model.name, choice, ": ".join(filter(None, [complaint, dataset.contents.misfit]))))
                 continue
+            if training and dataset.contents.label_doubt:
+                raise BadInput(f"{dataset.name}: {dataset.contents.label_doubt}")
             used |= {model.name, choice}
             layers = model.layers(dataset.contents.schema)
             pretrained = pretrained_weights(model, layers) if model.pretrained else None

@@ -15,6 +15,7 @@ from samestep.launch.workers import BLAS_OVERRIDES
 from samestep.measure.case import Case
 from samestep.report.curves import save_curves
 from samestep.report.terminal.console import make_console, print_failure_hint
+from samestep.report.terminal.datasets import print_data_notes
 from samestep.report.terminal.progress import Progress
 from samestep.report.terminal.timings import print_timings
 from samestep.report.terminal.trainings import print_trainings
@@ -121,6 +122,7 @@ class Driver:
             )
 
     def _show(self, console: Console, results: list[Result]) -> None:
+        print_data_notes(console, (case.workload.dataset for case in self.plan.cases))
         print_timings(console, results)
         if self.plan.mode == "train":
             print_trainings(console, results)

@@ -25,7 +25,7 @@ from samestep.worker.contract import Array
 TEXT_NAMES = ("text", "sentence", "review", "message", "comment", "content", "tweet")
 MISFITS = {
     "text": "no column holds free text; name one with `text` in a dataset file",
-    "image": "its rows of {:,} values are not grey squares; if they are pictures, set shape = [height, width, channels] "
+    "image": "its rows of {:,} values are not grey squares; for pictures, set shape = [height, width, channels] "
     "in a dataset file, and channels_first = true if they are stored plane by plane, as CIFAR's are",
 }
 

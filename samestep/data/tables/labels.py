@@ -44,12 +44,11 @@ def choose_label(columns: Columns, options: Table, regression: bool) -> tuple[st
         sizes = {name: pl.Series(numbers.get(name, sample.texts.get(name))).n_unique() for name in columns.names}
         rivals = [name for name, size in sizes.items() if 1 < size <= min(FEW, len(sample.numbers) / 2)]
         rivals = [name for name in rivals if name not in taken]
-        is_prose = label not in rivals and 2 * sample.texts[label].str.contains(r"\p{L}\s+\p{L}").sum() > len(
-            sample.numbers
-        )
+        worded = sample.texts[label].str.contains(r"\p{L}{2}").sum()
+        is_prose = 2 * min(sizes[label], int(worded)) > len(sample.numbers)
         if not columns.headed or len(rivals) > FEW:  # in such tables the label comes first or last
             rivals = [name for name in rivals if name == columns.names[0]]
-        if rivals and (label in taken or (is_prose and 2 * sizes[label] > len(sample.numbers))):
+        if rivals and (label in taken or is_prose):
             label = rivals[0]
     if rivals := [name for name in rivals if name != label]:
         return label, f"the label is guessed to be {quoted(label)}, but could be {listed(rivals)}; name it with --label"

@@ -159,12 +159,12 @@ def _titles(rows: list[list[str]], width: int, named: set[str]) -> int:
     def is_title(row: list[str]) -> bool:
         filled = _filled(row)
         is_short = len(row) < width - 1 or (len(row) != width and filled[0].startswith("#"))
-        return not _is_number(filled[0]) and seen[filled[0]] < 2 and (is_short or len(filled) <= min(2, usual / 2))
+        return not _is_number(filled[0]) and (is_short or (len(filled) <= min(2, usual / 2) and seen[filled[0]] < 2))
 
     count = len(list(takewhile(is_title, rows[:-1])))
     upper, lower, *_ = [*rows[count:], []]
     names_label = any(cell.strip().lower() in named and seen[cell] == 1 and cell not in upper for cell in lower)
-    return count + (names_label and not any(map(_is_number, upper + lower)))  # under a row of group headings
+    return count + (names_label and not any(map(_is_number, lower)))  # under a row of group headings
 
 
 def _decimal(cells: pl.Series, separator: str) -> str:
