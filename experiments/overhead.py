@@ -14,7 +14,7 @@ import msgspec
 from samestep import options
 from samestep.environments.installing import Environment
 from samestep.launch.cores import usable_cores
-from samestep.launch.workers import local_environment
+from samestep.launch.local import local_environment
 from samestep.measure.sampling import Epochs
 from samestep.run.launching import launcher_for
 from samestep.run.plan import make_plan
@@ -24,7 +24,7 @@ from samestep.verify.reference import reference
 
 def in_harness(case, plan):
     problem = case.workload.problem
-    with launcher_for(case, plan, print).start(case.job(case.recipes()[0])) as worker:
+    with launcher_for(case, plan, print).start(case.setup(case.recipes()[0])) as worker:
         warm, epochs = prove(worker, problem).blocks[-1], Epochs(worker, problem.steps_per_epoch)
         sample, measured = epochs.sample(warm), []
         while sum(measured) < 1:
@@ -34,7 +34,7 @@ def in_harness(case, plan):
 
 
 def bare(case, plan):
-    job, problem = case.job(case.recipes()[0]), case.workload.problem
+    job, problem = case.setup(case.recipes()[0]), case.workload.problem
     given = {"job": job, "examples": problem.examples, "cores": usable_cores()[: case.threads]}
     given |= {"folder": str(case.framework.folder), "weights": str(reference(problem, 0).weights_file)}
     script = Path(__file__).with_name("bare_loop.py")

@@ -38,7 +38,7 @@ plan, seeds = make_plan(vars(given), "verify"), range(given.seeds)
 
 def row(case):
     problem = case.workload.problem
-    with launcher_for(case, plan, print).start(case.job(case.recipes()[0])) as worker:
+    with launcher_for(case, plan, print).start(case.setup(case.recipes()[0])) as worker:
         allowed = tolerance(worker.job).update
         updates, losses = zip(*(errors(worker, problem, seed) for seed in seeds), strict=True)
         faults = (fault for fault in FAULTS if fault > allowed / 2)

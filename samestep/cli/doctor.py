@@ -9,7 +9,7 @@ from samestep.errors import Unavailable
 from samestep.launch.card import find_card
 from samestep.launch.cores import CAN_PIN, quota, usable_cores
 from samestep.launch.launchers import Places
-from samestep.launch.workers import BLAS_OVERRIDES
+from samestep.launch.local import BLAS_OVERRIDES
 from samestep.measure.case import Case
 from samestep.report.terminal.console import Footnotes, make_console, make_table, print_failure_hint
 from samestep.report.terminal.progress import Progress

@@ -9,7 +9,8 @@ from numpy.typing import DTypeLike
 
 from samestep.data.source import part_files, save_labels
 from samestep.errors import BadInput
-from samestep.worker.contract import Array, Shape
+from samestep.graph.records import Array
+from samestep.graph.records import Shape
 
 MAX_BYTES = 32 * 2**30
 PIECE_BYTES = 2**21  # which stay in the processor's cache

@@ -73,7 +73,7 @@ def _stamps(files: Iterable[Path]) -> list[tuple[int, int]]:
 
 def _part(folder: Path, part: str) -> Examples:
     inputs, labels = part_files(folder, part)
-    return Examples(str(inputs), str(labels), len(np.load(inputs, mmap_mode="r")))
+    return Examples({"inputs": str(inputs), "labels": str(labels)}, len(np.load(inputs, mmap_mode="r")))
 
 
 def _hash(file: Path) -> str:

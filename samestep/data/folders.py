@@ -13,7 +13,7 @@ import numpy as np
 from samestep.data.messages import counted, listed, quoted
 from samestep.data.splitting import Labelled, Split
 from samestep.errors import BadInput, unknown
-from samestep.worker.contract import Array
+from samestep.graph.records import Array
 
 MAX_FILES = 2_000_000
 TRAIN_NAME = re.compile(r"(.*[ _-])?train(ing)?([ _-]?(set|data|images))?", re.IGNORECASE)

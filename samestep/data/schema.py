@@ -4,9 +4,12 @@ from typing import Literal
 
 import msgspec
 
-from samestep.worker.contract import Shape
+from samestep.graph.records import Shape
 
 Input = Literal["table", "image", "text"]
+
+PADDING = 0
+"""The token that fills a text on the right. Every text has at least one other token."""
 
 
 class Schema(msgspec.Struct, frozen=True):

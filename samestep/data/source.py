@@ -8,7 +8,7 @@ import numpy as np
 
 from samestep.data.schema import Input, Schema
 from samestep.reading import Record
-from samestep.worker.contract import Array
+from samestep.graph.records import Array
 
 
 class Wanted(msgspec.Struct, frozen=True):

@@ -9,7 +9,7 @@ import numpy as np
 from samestep.data.messages import counted
 from samestep.data.source import Source
 from samestep.errors import BadInput
-from samestep.worker.contract import Array
+from samestep.graph.records import Array
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,8 @@ from samestep.data.schema import Schema
 from samestep.data.source import Contents, Source, Wanted, save_part
 from samestep.errors import BadInput
 from samestep.reading import Count
-from samestep.worker.contract import PADDING, Array
+from samestep.data.schema import PADDING
+from samestep.graph.records import Array
 
 MAX_VALUES = 4_000_000_000
 MAX_URN = 2**26

@@ -4,15 +4,18 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
 from samestep import catalog
 from samestep.cache import digest
 from samestep.errors import BadInput, unknown
+from samestep.graph.building import OPERATORS
+from samestep.graph.rewrites import REWRITES
 from samestep.reading import Record, at, convert, read_toml
 
+CONTRACT = 2
 Device = Literal["cpu", "gpu"]
 
 
@@ -21,13 +24,15 @@ class Recipe(Record, frozen=True):
 
     about: str
     devices: tuple[Device, ...] = ("cpu", "gpu")
-    with_layers: tuple[str, ...] = ()  # only for models with one of these kinds
-    without_layers: tuple[str, ...] = ()  # only for models with none of these
+    with_operators: tuple[str, ...] = ()  # only for models with one of these
+    without_operators: tuple[str, ...] = ()  # only for models with none of these
+    rewrites: tuple[str, ...] = ()  # after the manifest's own
+    sharded: bool = False  # the graph is for one core's share of a batch
     environment: dict[str, str] = msgspec.field(default_factory=dict)
 
-    def fits(self, device: str, kinds: set[str]) -> bool:
-        wanted = not self.with_layers or not kinds.isdisjoint(self.with_layers)
-        return device in self.devices and wanted and kinds.isdisjoint(self.without_layers)
+    def fits(self, device: str, operators: frozenset[str]) -> bool:
+        wanted = not self.with_operators or not operators.isdisjoint(self.with_operators)
+        return device in self.devices and wanted and operators.isdisjoint(self.without_operators)
 
 
 class Overview(Record, frozen=True):
@@ -41,14 +46,19 @@ class Overview(Record, frozen=True):
 
 
 class Manifest(Record, frozen=True):
+    contract: int
     title: str
     precisions: dict[Device, tuple[Literal["fp32", "tf32", "bf16"], ...]]
     python: str = ">=3.11"
     styles: tuple[Literal["stock", "tuned"], ...] = ("stock", "tuned")
     uv_options: dict[Device, tuple[str, ...]] = msgspec.field(default_factory=dict)
     environment: dict[str, str] = msgspec.field(default_factory=dict)
+    rewrites: tuple[str, ...] = ()  # for every style
     recipes: dict[str, Recipe] = msgspec.field(default_factory=dict)
     overview: Overview = Overview()
+
+    def rewrites_for(self, recipe: str) -> tuple[str, ...]:
+        return self.rewrites + (self.recipes[recipe].rewrites if recipe else ())
 
 
 @dataclass(frozen=True)
@@ -77,7 +87,22 @@ def load_framework(choice: str) -> Framework:
     if separator and not re.fullmatch(r"\d[\w.+!]*", version):
         raise BadInput(f"{version!r} is not a version; write it like {name}==1.2.3")
     with at(f"{folder.name}/framework.toml"):
-        manifest = convert(read_toml(folder / "framework.toml"), Manifest)
+        manifest = _checked(read_toml(folder / "framework.toml"))
     if not (folder / "adapter.py").is_file():
         raise BadInput(f"{folder.name} has no adapter.py; see docs/adding-a-framework.md")
     return Framework(folder.name, folder, manifest, version)
+
+
+def _checked(table: dict[str, Any]) -> Manifest:
+    if table.get("contract") != CONTRACT:
+        raise BadInput(
+            f"adapters now get a graph instead of layers, and this one doesn't say `contract = {CONTRACT}`; "
+            "CHANGELOG.md tells how to move it over"
+        )
+    manifest = convert(table, Manifest)
+    for name in {name for recipe in ("", *manifest.recipes) for name in manifest.rewrites_for(recipe)} - REWRITES.keys():
+        raise unknown("rewrite", name, REWRITES)
+    for recipe in manifest.recipes.values():
+        for name in {*recipe.with_operators, *recipe.without_operators} - OPERATORS.keys():
+            raise unknown("operator", name, sorted(OPERATORS))
+    return manifest

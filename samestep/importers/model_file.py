@@ -1,41 +1,37 @@
 """A model file: a list of layers and how to train them."""
 
-from dataclasses import dataclass
+import math
+import zlib
+from dataclasses import dataclass, replace
+from functools import cache as remembered
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
+
+import numpy as np
 
 from samestep import catalog
-from samestep.data.schema import Input, Schema
+from samestep.data.schema import PADDING, Input, Schema
 from samestep.errors import BadInput, unknown
-from samestep.importers.layers import Stack, Tables
-from samestep.reading import Count, Positive, Record, Share, at, convert, read_toml
-from samestep.worker.contract import Layer, Optimizer, walk
-from samestep.worker.cost import parameters
+from samestep.graph import operators as op
+from samestep.graph.building import batch_input, build
+from samestep.graph.cost import parameters
+from samestep.graph.records import FLOAT, INT, Graph, Tensors
+from samestep.importers.layers import Layer, Stack, Tables, walk
+from samestep.importers.losses import CLASS_LOSSES, LOSSES
+from samestep.importers.network import Frozen, Network
+from samestep.importers.pretrained import Pretrained, pretrained_weights
+from samestep.importers.training import Training
+from samestep.reading import Record, at, convert, read_toml
+from samestep.worker.files import load_tensors
 
 MAX_PARAMETERS = 1_000_000_000
-
-
-class Training(Record, frozen=True):
-    data: str = ""
-    optimizer: Literal["sgd", "adam"] = "sgd"
-    learning_rate: Positive = 0.01
-    momentum: Share = 0.0
-    batch_size: Count = 128
-    epochs: Count = 10
-
-
-class Pretrained(Record, frozen=True):
-    weights: str
-    size: Count | None = None
-    mean: tuple[float, ...] = (0.0,)
-    deviation: tuple[Positive, ...] = (1.0,)
-    frozen: bool = False
 
 
 class _File(Record, frozen=True):
     input: Input
     layers: Tables
     about: str = ""
+    loss: str = "cross_entropy"
     training: dict[str, Any] | None = None
     pretrained: dict[str, Any] | None = None
 
@@ -47,27 +43,47 @@ class Model:
     about: str
     input: Input
     tables: Tables
+    loss: str
     training: Training
     pretrained: Pretrained | None
 
     @property
-    def optimizer(self) -> Optimizer:
-        return Optimizer(self.training.optimizer, self.training.learning_rate, self.training.momentum)
+    def regression(self) -> bool:
+        return self.loss not in CLASS_LOSSES
 
-    @property
-    def frozen(self) -> bool:
-        return bool(self.pretrained and self.pretrained.frozen)
-
-    def layers(self, schema: Schema) -> tuple[Layer, ...]:
-        """The layers with the shapes that they take on this data."""
+    def network(self, schema: Schema) -> Network:
+        """With the shapes that it takes on this data."""
         with at(self.file.name):
-            layers = Stack(schema).place(self.tables, schema.shape)
-            classifiers = [layer for layer in walk(layers) if layer.kind == "classifier"]
-            if not layers or classifiers != [layers[-1]]:
-                raise BadInput('the last layer, and no other, must be { kind = "classifier" }')
-            if (count := parameters(layers)) > MAX_PARAMETERS:
+            layers, graph = self.placed(schema, self.training.batch_size)
+            if (count := parameters(graph)) > MAX_PARAMETERS:
                 raise BadInput(f"{count:,} parameters are more than the limit of {MAX_PARAMETERS:,}")
-        return layers
+            with at("[pretrained]"):
+                file = pretrained_weights(self.pretrained, self.file.parent, layers) if self.pretrained else None
+        frozen = None
+        if self.pretrained and self.pretrained.frozen:
+            head = replace(self, tables=self.tables[-1:], pretrained=None)
+            features = next(node.inputs[0] for node in graph.nodes if node.outputs == graph.outputs)
+            frozen = Frozen(features, head.network(Schema("table", layers[-1].input, schema.classes)))
+        return Network(
+            remembered(lambda size: self.placed(schema, size)[1]),
+            lambda seed: _usual_weights(layers, seed) | (load_tensors(file) if file else {}),
+            [*map(_identity, walk(layers)), *[self.loss] * self.regression],
+            file.parent.name if file else "",
+            frozen,
+        )
+
+    def placed(self, schema: Schema, batch_size: int) -> tuple[list[Layer], Graph]:
+        if self.loss == "binary_cross_entropy" and schema.classes != 2:
+            raise BadInput(f"binary_cross_entropy needs two classes, and the data has {schema.classes:,}")
+        inputs = batch_input("inputs", (batch_size, *schema.shape), INT if schema.input == "text" else FLOAT)
+        stack = Stack(schema, op.logical_not(op.equal(inputs, PADDING)) if schema.padded else None)
+        layers: list[Layer] = []
+        outputs = stack.place(self.tables, inputs, layers)
+        if not layers or [layer for layer in walk(layers) if layer.kind == "classifier"] != layers[-1:]:
+            raise BadInput('the last layer, and no other, must be { kind = "classifier" }')
+        labels = batch_input("labels", *(((batch_size,), INT) if schema.classes > 2 else (outputs.shape, FLOAT)))
+        loss = LOSSES["binary_cross_entropy" if schema.classes == 2 else self.loss](outputs, labels)
+        return layers, build([outputs], loss, stack.updates)
 
 
 def load_model(name_or_file: str) -> Model:
@@ -76,10 +92,33 @@ def load_model(name_or_file: str) -> Model:
         raise unknown("model", name_or_file, catalog.models(), ", or give a TOML file")
     with at(file.name):
         content = convert(read_toml(file), _File)
+        if (loss := content.loss.lower()) not in LOSSES:
+            raise unknown("loss", content.loss, LOSSES)
         with at("[training]"):
             training = convert(content.training or {}, Training)
-            if training.optimizer == "adam" and training.momentum:
-                raise BadInput("`momentum` belongs to sgd; remove it, or choose that optimizer")
+            training.optimizer_record()
         with at("[pretrained]"):
             pretrained = None if content.pretrained is None else convert(content.pretrained, Pretrained)
-    return Model(file.stem, file, content.about, content.input, content.layers, training, pretrained)
+    return Model(file.stem, file, content.about, content.input, content.layers, loss, training, pretrained)
+
+
+def _identity(layer: Layer) -> dict[str, object]:
+    """Only what is set, so that a new field changes no old model's."""
+    inside = {"layers": len(layer.layers), "shortcut": len(layer.shortcut), "settings": None}
+    return {name: value for name, value in (vars(layer) | layer.settings | inside).items() if value}
+
+
+def _usual_weights(layers: list[Layer], seed: int) -> Tensors:
+    """LeCun's uniform kernels, biases of zero but for an LSTM's forget gate, and norms that change nothing."""
+    weights = {}
+    for layer in walk(layers):
+        random = np.random.default_rng([seed, zlib.crc32(layer.name.encode())])
+        for role, shape in layer.weights.items():
+            if len(shape) > 1:
+                limit = 0.1 if role == "table" else math.sqrt(3 / math.prod(shape[:-1]))
+                weights[f"{layer.name}.{role}"] = (2 * random.random(shape, np.float32) - 1) * np.float32(limit)
+            else:
+                weights[f"{layer.name}.{role}"] = np.full(shape, role in ("scale", "variance"), np.float32)
+        if layer.kind == "lstm":
+            weights[f"{layer.name}.bias"].reshape(4, -1)[1] = 1
+    return weights

@@ -16,16 +16,14 @@ from samestep.errors import Failed
 from samestep.launch.card import visible_card
 from samestep.launch.channel import Channel
 from samestep.launch.cores import CAN_PIN, usable_cores
-from samestep.launch.workers import (
-    BLAS_OVERRIDES,
-    Worker,
-    boot_command,
-    job_environment,
-    open_channel,
-)
+from samestep.launch.local import BLAS_OVERRIDES
+from samestep.launch.worker import Worker
+from samestep.launch.local import boot_command
+from samestep.launch.local import setup_environment
+from samestep.launch.local import open_channel
 from samestep.results.records import Fields
 from samestep.tether import scratch_folder
-from samestep.worker.contract import Job
+from samestep.worker.contract import Setup
 
 # The container ends when its input does, as it will if the driver is killed, even where the worker hangs.
 _TETHER = 'trap exit TERM; exec 3< <(cat; kill $$); "$@" <&3 & wait $! 2>/dev/null'
@@ -42,14 +40,14 @@ class ContainerLauncher:
         return self.digest
 
     @contextlib.contextmanager
-    def start(self, job: Job) -> Iterator[Worker]:
+    def start(self, setup: Setup) -> Iterator[Worker]:
         framework, name = self.image.framework, f"samestep-{uuid.uuid4().hex}"
         inside = replace(framework, folder=FRAMEWORKS / framework.name)
         with scratch_folder() as scratch:
-            command = self._command(name, job, scratch)
+            command = self._command(name, setup, scratch)
             try:
                 with open_channel(Channel, framework, command, os.environ, scratch) as channel:
-                    yield Worker(channel, inside, job, scratch, self.deadline)
+                    yield Worker(channel, inside, setup, scratch, self.deadline)
             finally:  # so that it has gone before the next case starts: the channel ends only the engine's client
                 with contextlib.suppress(Failed):  # it has gone by itself
                     self.image.engine.ask("rm", "--force", name)
@@ -57,17 +55,17 @@ class ContainerLauncher:
     def fields(self) -> Fields:
         return {"image": self.digest, "pinned": CAN_PIN}
 
-    def _command(self, name: str, job: Job, scratch: Path) -> list[str]:
+    def _command(self, name: str, setup: Setup, scratch: Path) -> list[str]:
         engine = self.image.engine
         settings = {name: os.environ[name] for name in BLAS_OVERRIDES if name in os.environ}
-        settings |= {"HOME": str(scratch), "TMPDIR": str(scratch)} | job_environment(self.image.framework, job)
+        settings |= {"HOME": str(scratch), "TMPDIR": str(scratch)} | setup_environment(self.image.framework, setup)
         # The worker pins itself as it does outside: --cpuset-cpus needs a controller that rootless engines lack.
-        worker = boot_command(PYTHON, usable_cores()[: job.threads] if CAN_PIN else [], BOOT)
+        worker = boot_command(PYTHON, usable_cores()[: setup.threads] if CAN_PIN else [], BOOT)
         return [
             *engine.command,
             "run",
             *engine.confinement,
-            *([engine.gpu(visible_card())] if job.device == "gpu" else []),
+            *([engine.gpu(visible_card())] if setup.device == "gpu" else []),
             "--interactive",
             "--stop-signal=SIGKILL",
             f"--name={name}",

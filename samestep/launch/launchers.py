@@ -16,9 +16,11 @@ from samestep.launch.container import ContainerLauncher
 from samestep.launch.cores import CAN_PIN, usable_cores
 from samestep.launch.nodes.launchers import EmulatedLauncher, HostsLauncher, check_nodes
 from samestep.launch.nodes.settings import Settings
-from samestep.launch.workers import DEADLINE, Worker, start_worker
+from samestep.launch.local import DEADLINE
+from samestep.launch.worker import Worker
+from samestep.launch.local import start_worker
 from samestep.results.records import Fields
-from samestep.worker.contract import Job
+from samestep.worker.contract import Setup
 
 Announce = Callable[[str], None]
 
@@ -28,7 +30,7 @@ class Launcher(Protocol):
     def identity(self) -> str:
         """Changes with the installed packages. The choice of a recipe is remembered under it."""
 
-    def start(self, job: Job) -> AbstractContextManager[Worker]: ...
+    def start(self, setup: Setup) -> AbstractContextManager[Worker]: ...
 
     def fields(self) -> Fields:
         """What a result says about where it ran. Any `notes` are to be added to the result's own."""
@@ -44,8 +46,8 @@ class LocalLauncher:
     def identity(self) -> str:
         return installed(self.python)
 
-    def start(self, job: Job) -> AbstractContextManager[Worker]:
-        return start_worker(self.framework, self.python, job, self.deadline)
+    def start(self, setup: Setup) -> AbstractContextManager[Worker]:
+        return start_worker(self.framework, self.python, setup, self.deadline)
 
     def fields(self) -> Fields:
         return {"pinned": CAN_PIN} | installation_costs(self.python)

@@ -9,7 +9,7 @@ from samestep.cache import digest
 from samestep.data.dataset import Dataset
 from samestep.environments.manifest import Framework
 from samestep.importers.model_file import Model
-from samestep.launch.workers import Problem
+from samestep.launch.problem import Problem
 from samestep.results.records import Result
 from samestep.worker.contract import Job, Layer, walk
 from samestep.worker.cost import parameters, training_flops

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 import numpy as np
 import psutil
 
-from samestep.launch.workers import Timed
+from samestep.launch.worker import Timed
 from samestep.results.records import Conditions
-from samestep.worker.contract import Array
+from samestep.graph.records import Array
 
 COUNTER_SECONDS = 0.015  # the system's counters move in hundredths of a second
 

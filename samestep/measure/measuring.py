@@ -9,7 +9,9 @@ from pathlib import Path
 import msgspec
 
 from samestep.launch.launchers import Announce, Launcher
-from samestep.launch.workers import Problem, Timed, Worker
+from samestep.launch.problem import Problem
+from samestep.launch.worker import Timed
+from samestep.launch.worker import Worker
 from samestep.measure.case import Case
 from samestep.measure.conditions import Watch
 from samestep.measure.gpu import Meter
@@ -108,7 +110,7 @@ class Measurement:
         if not workload.model.frozen:
             reference(problem, 0)  # before the worker, so that the two never need memory at once
         meter = Meter(case.device)
-        with self.launcher.start(case.job(recipe)) as worker:
+        with self.launcher.start(case.setup(recipe)) as worker:
             fields = self.launcher.fields() | self._identity(worker, recipe)
             if workload.model.frozen:
                 features = extract(worker, workload, mode, self.announce)

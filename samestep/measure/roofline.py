@@ -7,7 +7,9 @@ import sys
 from functools import cache as remembered
 
 from samestep.launch.cores import CAN_PIN, usable_cores
-from samestep.launch.workers import BLAS_OVERRIDES, THREAD_SETTINGS, boot_command
+from samestep.launch.local import BLAS_OVERRIDES
+from samestep.launch.local import THREAD_SETTINGS
+from samestep.launch.local import boot_command
 from samestep.measure import roofline_probe
 from samestep.results.records import Roofline
 

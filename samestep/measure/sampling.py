@@ -7,7 +7,8 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 from samestep.errors import Failed
-from samestep.launch.workers import Timed, Worker
+from samestep.launch.worker import Timed
+from samestep.launch.worker import Worker
 from samestep.results.records import Fields
 
 ROUND_SECONDS = 0.15
@@ -95,7 +96,7 @@ class Rounds:
 
     def take_enough(self) -> None:
         """A plain sample."""
-        seconds, most = BUDGETS[self.epochs.worker.job.device]
+        seconds, most = BUDGETS[self.epochs.worker.setup.device]
         blocks = self.sample.blocks
         while len(blocks) < FEWEST_ROUNDS or (sum(each.seconds for each in blocks) < seconds and len(blocks) < most):
             self.take()

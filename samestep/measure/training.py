@@ -8,7 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from samestep.launch.launchers import Announce
-from samestep.launch.workers import Problem, Streamed, Timed, Worker
+from samestep.launch.problem import Problem
+from samestep.launch.worker import Streamed
+from samestep.launch.worker import Timed
+from samestep.launch.worker import Worker
 from samestep.measure.case import Workload
 from samestep.measure.gpu import Meter
 from samestep.measure.sampling import Epochs, Sample

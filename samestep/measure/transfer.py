@@ -7,7 +7,8 @@ import numpy as np
 
 from samestep.cache import digest
 from samestep.launch.launchers import Announce
-from samestep.launch.workers import Problem, Worker
+from samestep.launch.problem import Problem
+from samestep.launch.worker import Worker
 from samestep.measure.case import Workload
 from samestep.results.records import Extraction
 from samestep.verify.predictions import EXAMPLES, output_error
@@ -28,7 +29,7 @@ class Features:
 def extract(worker: Worker, workload: Workload, mode: str, announce: Announce) -> Features:
     """Run the body in the worker, and verify it. A sample sees a few batches, whose features are then repeated."""
     assert workload.pretrained
-    whole, device, projected = workload.problem, worker.job.device, mode in ("verify", "sample")
+    whole, device, projected = workload.problem, worker.setup.device, mode in ("verify", "sample")
     size = min(whole.job.batch_size, CPU_BATCH) if device == "cpu" else whole.job.batch_size
     body = replace(whole, job=replace(whole.job, layers=whole.job.layers[:-1], batch_size=size))
     count = (

@@ -30,7 +30,7 @@ def check_adapter(like: Case, plan: Plan, announce: Announce) -> Iterator[Result
                 announce(f"conformance of {like.framework.label} {recipe or like.style}: {check.name}")
                 case, outcome = replace(like, workload=check.workload), {}
                 try:
-                    worker = worker or stack.enter_context(launcher.start(case.job(recipe)))
+                    worker = worker or stack.enter_context(launcher.start(case.setup(recipe)))
                     check.run(worker, case.workload.problem)
                 except NoTiming as error:
                     outcome, worker = {"status": error.status, "reason": scrub(str(error))}, None

@@ -28,7 +28,7 @@ def _take_steps(measurement: Measurement, size: int) -> None:
     case = replace(measurement.case, workload=replace(measurement.case.workload, batch_size=size))
     problem = case.workload.problem
     # Even at a lower precision, the steps are first verified at fp32, which needs more.
-    with measurement.launcher.start(replace(case.job(case.recipes()[0]), precision="fp32")) as worker:
+    with measurement.launcher.start(replace(case.setup(case.recipes()[0]), precision="fp32")) as worker:
         weights = worker.scratch / "initial.npz"
         save_weights(weights, initial_weights(problem.job))
         if case.workload.model.frozen:

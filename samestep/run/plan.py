@@ -15,7 +15,7 @@ from samestep.errors import BadInput, unknown
 from samestep.launch.cores import usable_cores
 from samestep.launch.launchers import Places
 from samestep.launch.nodes.settings import Settings, choose_settings
-from samestep.launch.workers import DEADLINE
+from samestep.launch.local import DEADLINE
 from samestep.measure.case import Case
 from samestep.options import Options, choices, counts, distinct, number, values
 from samestep.results.records import Mode

@@ -7,7 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from samestep.errors import Failed
-from samestep.launch.workers import Problem, Worker, reference_worker
+from samestep.launch.problem import Problem
+from samestep.launch.worker import Worker
+from samestep.launch.local import reference_worker
 from samestep.verify.tolerance import tolerance
 from samestep.worker.contract import Array
 
@@ -25,7 +27,7 @@ def output_error(worker: Worker, problem: Problem, weights: Path, outputs: Array
     """Verify the first of the `outputs` that the worker predicted for the problem's examples, or raise Failed."""
     expected = _expected(problem, weights, weights.stat().st_mtime_ns)
     actual = outputs[: len(expected)]
-    name, allowed = worker.job.layers[-1].name, tolerance(worker.job).output
+    name, allowed = worker.setup.layers[-1].name, tolerance(worker.job).output
     if actual.shape != expected.shape:
         raise Failed(f"in inference {name} gives shape {actual.shape[1:]}, not {expected.shape[1:]}")
     error = float(np.sqrt(np.square(actual - expected).sum() / np.square(expected).sum()))

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 
 from samestep.errors import Failed
-from samestep.launch.workers import Problem, Timed, Worker
+from samestep.launch.problem import Problem
+from samestep.launch.worker import Timed
+from samestep.launch.worker import Worker
 from samestep.verify.reference import Reference, on_nodes, reference
 from samestep.verify.tolerance import has_kinks, tolerance
 from samestep.verify.updates import update_errors
@@ -42,7 +44,7 @@ def prove(worker: Worker, problem: Problem) -> Proof:
 
 
 def _attempt(worker: Worker, problem: Problem, attempt: int) -> Proof:
-    truth: Reference = reference(on_nodes(problem, worker.job.nodes), attempt - 1)
+    truth: Reference = reference(on_nodes(problem, worker.setup.nodes), attempt - 1)
     build_seconds = worker.build(problem, truth.weights_file, truth.head)
     allowed = tolerance(worker.job)  # of the job that it has just taken
     blocks: list[Timed] = []

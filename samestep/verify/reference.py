@@ -11,7 +11,10 @@ import numpy as np
 
 from samestep import cache
 from samestep.errors import Failed
-from samestep.launch.workers import Problem, Worker, reference_framework, reference_worker
+from samestep.launch.problem import Problem
+from samestep.launch.worker import Worker
+from samestep.launch.local import reference_framework
+from samestep.launch.local import reference_worker
 from samestep.verify import weights as shared
 from samestep.verify.updates import Expected
 from samestep.worker.contract import PADDING, Array, Job, Optimizer, Weights, walk

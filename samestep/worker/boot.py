@@ -25,6 +25,12 @@ def load_package(name: str, file: Path) -> ModuleType:
     return module
 
 
+def files() -> list[Path]:
+    """The part of samestep that a worker runs."""
+    package = Path(__file__).parents[1]
+    return [package / "__init__.py", package / "errors.py", *package.glob("worker/*.py"), *package.glob("graph/**/*.py")]
+
+
 def main() -> None:
     if cores := sys.argv[1:]:
         os.sched_setaffinity(0, map(int, cores))

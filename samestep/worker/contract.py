@@ -5,103 +5,51 @@ This module runs inside every framework's environment: the standard library and 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
-from typing import Any, Protocol
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
 
-import numpy.typing as npt
+from samestep.graph.optimizer import Optimizer, State
+from samestep.graph.records import Array, Graph, Tensors
 
-Array = npt.NDArray[Any]
-Shape = tuple[int, ...]
-"""One example's shape, without the batch: (features,), (height, width, channels), (tokens,), (tokens, size)."""
-
-Weights = dict[str, dict[str, Array]]
-"""float32 tensors by layer name and role, in the harness's layout:
-
-dense, classifier  kernel (in, out), bias (out,)
-conv2d             kernel (height, width, in, out), and bias (out,) unless the layer has none
-batch_norm         scale, shift, and the running mean and biased variance, all (channels,)
-layer_norm         scale, shift (size,)
-embedding          table (vocabulary, size)
-positions          table (tokens, size)
-lstm               kernel (in, 4 units), recurrent (units, 4 units), bias (4 units,); gates i, f, g, o
-attention          kernel (size, 3 size), bias (3 size,): queries, keys, values, each split into heads;
-                   output_kernel (size, size), output_bias (size,)
-"""
-
-STATISTICS = ("mean", "variance")
-"""The roles that follow the batches instead of a gradient."""
-
-ADAM_BETA1, ADAM_BETA2, ADAM_EPSILON = 0.9, 0.999, 1e-8
-"""The paper's Adam: epsilon is added after the bias correction."""
-
-PADDING = 0
-"""The token that fills a text on the right. Every text has at least one other token."""
+__all__ = ["Array", "Cluster", "Job", "MakeTrainer", "Optimizer", "Predictor", "Setup", "State", "Tensors", "Trainer"]
 
 
-@dataclass(frozen=True)
-class Layer:
-    """A layer with its shapes worked out. Only the fields of its own kind are set."""
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    """How a worker computes, for as long as it lives."""
 
-    kind: str
-    name: str
-    input: Shape
-    output: Shape
-    weights: dict[str, Shape] = field(default_factory=dict)
-    window: int = 0  # conv2d, max_pool, avg_pool: the side of the square
-    stride: int = 0
-    padding: int = 0  # pixels on every side: zeros, which avg_pool counts, or -inf for max_pool
-    epsilon: float = 0.0  # batch_norm, layer_norm
-    momentum: float = 0.0  # batch_norm: the share of the old value
-    sequence: bool = False  # lstm: every token's output, not just the last real token's
-    heads: int = 0  # attention
-    rate: float = 0.0  # dropout: the share that is dropped
-    layers: tuple[Layer, ...] = ()  # residual: layers(x) + shortcut(x)
-    shortcut: tuple[Layer, ...] = ()
-
-
-@dataclass(frozen=True)
-class Optimizer:
-    kind: str  # "sgd" or "adam"
-    learning_rate: float
-    momentum: float = 0.0  # sgd: v = momentum * v + gradient; w -= learning_rate * v
-
-    @property
-    def stateless(self) -> bool:
-        """Whether a row without a gradient stays still, so that a sparse update equals the dense one."""
-        return self.kind == "sgd" and self.momentum == 0
-
-
-@dataclass(frozen=True)
-class Job:
-    """What to compute and where.
-
-    The classifier's loss is the batch's mean cross-entropy, of a sigmoid where it has one logit and of a
-    softmax otherwise.
-    """
-
-    layers: tuple[Layer, ...]
-    optimizer: Optimizer
-    batch_size: int
-    padded: bool = False  # whether any text holds PADDING
     style: str = "tuned"
     recipe: str = ""  # for tuned: one of the manifest's recipes
     device: str = "cpu"
     precision: str = "fp32"
     threads: int = 1
-    nodes: int = 1  # above 1 for the reference alone, whose batch norm then takes each node's share by itself
+    nodes: int = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job(Setup):
+    """What to compute. The graph has had the rewrites that the manifest and the recipe name."""
+
+    graph: Graph
+    optimizer: Optimizer
+    batch_size: int  # on this node
+
+    @property
+    def shards(self) -> int:
+        """Above 1 only in a `sharded` recipe, whose graph is for one of so many equal runs of a batch's examples."""
+        return self.batch_size // self.graph.batch_size
 
     def rows(self, start: int, steps: int = 1) -> slice:
         """The examples of `steps` batches from batch `start`."""
         return slice(start * self.batch_size, (start + steps) * self.batch_size)
 
-    @property
-    def binary(self) -> bool:
-        return self.layers[-1].output == (1,)
-
 
 class Trainer(Protocol):
-    """One model in training. Building it is set-up; only `train` is clocked."""
+    """One model in training. Only `train` is clocked.
+
+    The trainer that is verified is the one that is timed, so nothing here may build or compile it anew.
+    """
 
     def train(self, start: int, steps: int) -> float:
         """Take one step on each of `steps` batches from batch `start`, and return their mean loss.
@@ -109,33 +57,37 @@ class Trainer(Protocol):
         A block never runs past the last batch. The call returns when the device has finished the last update.
         """
 
-    def weights(self) -> Weights:
-        """The current weights, in the harness's layout."""
+    def state(self) -> State:
+        """The weights and the optimizer's moments, by the graph's names and shapes. The harness counts the steps."""
+
+    def load(self, state: State) -> None:
+        """Go on from this state, and seed dropout with `state.steps`. The adapter may keep and change the arrays."""
+
+    def feed(self, examples: Tensors) -> None:
+        """Replace the examples by others of the same shapes."""
+
+    def use_dropout(self, on: bool) -> None:
+        """While it is off, every dropout keeps all its elements as they are. It starts on."""
 
     def device(self) -> str:
         """Where the framework says that the weights are: "cpu" or "gpu"."""
 
 
-Predictor = Callable[[Array], Array]
-"""A batch of inputs to the last layer's output, with dropout off and batch norm on its running statistics."""
+Predictor = Callable[[Tensors], Sequence[Array]]
+"""From a batch in host memory to the graph's outputs there."""
 
 
 class Adapter(Protocol):
     """The functions of a framework's adapter.py."""
 
-    def prepare(self, job: Job) -> dict[str, str]:
+    def prepare(self, setup: Setup) -> dict[str, str]:
         """Set threads, device and precision, once. Return "version", and on a GPU "cuda" and "cudnn"."""
 
-    def trainer(self, job: Job, weights: Weights, inputs: Array, labels: Array) -> Trainer:
-        """Build the model for `job.style`.
+    def trainer(self, job: Job, weights: Tensors, examples: Tensors) -> Trainer:
+        """`examples` has whole batches for each of the graph's inputs. The adapter may keep and change all arrays."""
 
-        `inputs` are whole batches of float32 values or int32 tokens, `labels` int32 classes. The adapter may
-        keep and change all three. Where `weights` has a "mask" (batch, *shape) for a dropout layer, that layer
-        multiplies by it instead of drawing its own.
-        """
-
-    def predictor(self, job: Job, weights: Weights) -> Predictor:
-        """Build the model for inference. `job.layers` need not end in a classifier."""
+    def predictor(self, job: Job, weights: Tensors) -> Predictor:
+        """The graph has outputs, and neither a loss nor dropout."""
 
 
 @dataclass(frozen=True)
@@ -155,22 +107,15 @@ class Cluster:
         return f"{self.addresses[rank]}:{self.ports[rank][0]}"
 
 
-MakeTrainer = Callable[[Job, Weights, Array, Array], Trainer]
+MakeTrainer = Callable[[Job, Tensors, Tensors], Trainer]
 
 
 class Engine(Protocol):
     """The function of a framework's distributed.py."""
 
-    def join(self, job: Job, cluster: Cluster) -> MakeTrainer:
+    def join(self, setup: Setup, cluster: Cluster) -> MakeTrainer:
         """Connect to the other nodes, once, after `prepare`. Return what takes the place of `Adapter.trainer`.
 
-        A node's job, examples and masks are its own share of each batch, and so is the loss that it returns.
-        Each step applies the mean of the nodes' gradients.
+        A node's job and examples are its own share of each batch, and so are its loss, its running statistics and its
+        dropout masks. Each step applies the mean of the nodes' gradients. All nodes get the same calls together.
         """
-
-
-def walk(layers: Iterable[Layer]) -> Iterator[Layer]:
-    """Every layer, those inside residual blocks too."""
-    for layer in layers:
-        yield layer
-        yield from walk(layer.layers + layer.shortcut)

@@ -1,88 +1,87 @@
-"""How jobs, weights and examples cross between the driver and a worker."""
+"""How states and examples cross between the driver and a worker."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from samestep.worker.contract import Array, Job, Layer, Optimizer, Weights
+from samestep.graph.optimizer import State
+from samestep.graph.records import Array, Graph, Tensors
+
+CHUNK_BYTES = 2**21
 
 
-def job_from_json(fields: dict[str, Any]) -> Job:
-    return Job(**{**fields, "layers": _layers(fields["layers"]), "optimizer": Optimizer(**fields["optimizer"])})
+def save_state(path: Path | str, state: State) -> None:
+    """A line of names, then the arrays. An .npz would spend most of its time on checksums."""
+    groups = [state.weights, *state.moments]
+    with Path(path).open("wb") as stream:
+        stream.write(json.dumps([state.steps, *map(list, groups)]).encode() + b"\n")
+        for group in groups:
+            for array in group.values():
+                np.save(stream, np.asarray(array, order="C"))
 
 
-def _layers(entries: list[dict[str, Any]]) -> tuple[Layer, ...]:
-    return tuple(
-        Layer(
-            **{
-                **entry,
-                "input": tuple(entry["input"]),
-                "output": tuple(entry["output"]),
-                "weights": {role: tuple(shape) for role, shape in entry["weights"].items()},
-                "layers": _layers(entry["layers"]),
-                "shortcut": _layers(entry["shortcut"]),
-            }
-        )
-        for entry in entries
-    )
+def load_state(path: Path | str) -> State:
+    with Path(path).open("rb") as stream:
+        steps, *names = json.loads(stream.readline())
+        weights, *moments = ({name: np.load(stream) for name in group} for group in names)
+    return State(weights, tuple(moments), steps)
 
 
-def flatten(weights: Weights) -> dict[str, Array]:
-    """Tensors under the names that files and messages use: `conv2d_1.kernel`."""
-    return {f"{layer}.{role}": tensor for layer, roles in weights.items() for role, tensor in roles.items()}
+def save_tensors(path: Path | str, tensors: Tensors) -> None:
+    save_state(path, State(tensors))
 
 
-def nest(tensors: Mapping[str, Array]) -> Weights:
-    weights: Weights = {}
-    for name, tensor in tensors.items():
-        layer, role = name.split(".")
-        weights.setdefault(layer, {})[role] = tensor
-    return weights
-
-
-def save_weights(path: Path | str, weights: Weights) -> None:
-    tensors: dict[str, Any] = {name: np.ascontiguousarray(value) for name, value in flatten(weights).items()}
-    np.savez(path, **tensors)
-
-
-def load_weights(path: Path | str) -> Weights:
-    with np.load(path) as tensors:
-        return nest(tensors)
+def load_tensors(path: Path | str) -> Tensors:
+    return load_state(path).weights
 
 
 @dataclass(frozen=True)
 class Examples:
-    """Shuffled examples in two .npy files. Pixels lie there as bytes, a quarter of their size as floats."""
+    """A .npy file for each of a graph's inputs. Pixels lie there as bytes, a quarter of their size as floats."""
 
-    inputs: str
-    labels: str
+    files: Mapping[str, str]
     count: int
     mean: Sequence[float] = (0.0,)  # of pixels scaled to 0..1, for each channel
     deviation: Sequence[float] = (1.0,)
 
-    def read(self, start: int, stop: int) -> Array:
-        """Inputs as adapters take them. Read, not mapped: mapped pages would count as the worker's memory."""
-        stored = np.load(self.inputs, mmap_mode="r")
+    def read(self, graph: Graph, rows: Array) -> Tensors:
+        """Those examples, in that order, with the types and layouts of the graph's inputs."""
+        return {name: self._read(graph, name, rows) for name in graph.inputs}
+
+    def _read(self, graph: Graph, name: str, rows: Array) -> Array:
+        """By chunks of the file, because mapped pages would count as the worker's memory."""
+        stored, tensor = np.load(self.files[name], mmap_mode="r"), graph.tensors[name]
         assert stored.flags.c_contiguous
-        part = stored[start : min(stop, self.count)]
-        offset = stored.offset + start * stored.strides[0]
-        values = np.fromfile(self.inputs, stored.dtype, part.size, offset=offset).reshape(part.shape)
+        result = np.empty((len(rows), *tensor.shape[1:]), tensor.dtype)
+        places = np.argsort(rows, kind="stable")
+        chunks = rows[places] // max(1, CHUNK_BYTES // stored.strides[0])
+        with Path(self.files[name]).open("rb") as stream:
+            for own in np.split(places, np.flatnonzero(np.diff(chunks)) + 1):
+                first, last = int(rows[own[0]]), int(rows[own[-1]])
+                stream.seek(stored.offset + first * stored.strides[0])
+                chunk = np.fromfile(stream, stored.dtype, stored[first : last + 1].size)
+                values = self._scaled(chunk.reshape(-1, *stored.shape[1:])[rows[own] - first])
+                if arrangement := graph.arrangements.get(name):
+                    values = arrangement.apply(values)
+                result[own] = values.reshape(-1, *tensor.shape[1:])
+        return result
+
+    def _scaled(self, values: Array) -> Array:
         if values.dtype != np.uint8:
             return values
         # Constants as long as a row of pixels: NumPy is several times slower on an innermost axis of 3.
         constants = (np.array(each, np.float32) for each in (self.mean, self.deviation))
-        mean, deviation = (np.resize(each, part.shape[-2:]) for each in constants)
+        mean, deviation = (np.resize(each, values.shape[-2:]) for each in constants)
         scaled = values * (1 / (255 * deviation))
         scaled -= mean / deviation
         return scaled
 
-    def batches(self, size: int) -> Iterator[Array]:
-        return (self.read(start, start + size) for start in range(0, self.count, size))
 
-    def read_labels(self) -> Array:
-        return np.load(self.labels)[: self.count]
+def whole_batches(rows: Array, size: int) -> Array:
+    """With the first rows once more, as many as fill the last batch."""
+    return np.resize(rows, len(rows) + -len(rows) % size)

@@ -11,103 +11,134 @@ import platform
 import re
 import resource
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from samestep.errors import Failed
+from samestep.graph.records import Graph, frozen
 from samestep.worker.boot import load_package
-from samestep.worker.contract import Adapter, Array, Cluster, Engine, MakeTrainer, Predictor, Trainer
+from samestep.worker.contract import (
+    Adapter, Array, Cluster, Engine, Job, MakeTrainer, Optimizer, Predictor, Setup, State, Tensors, Trainer,
+)
 from samestep.worker.cpu_time import cpu_seconds
-from samestep.worker.files import Examples, job_from_json, load_weights, save_weights
+from samestep.worker.files import Examples, load_state, load_tensors, save_state, save_tensors, whole_batches
+
+VARIED_BATCHES = 8  # that a predictor's timed calls take in turn
 
 
 class Session:
-    adapter: Adapter
-    make_trainer: MakeTrainer
-    trainer: Trainer | None = None
-    predictor: Predictor
+    """Files hold tensors as the model has them. An adapter gets them as its rewritten graph stores them."""
 
-    def start(self, folder: str, job: dict[str, Any]) -> dict[str, Any]:
+    adapter: Adapter
+    setup: Setup
+    make_trainer: MakeTrainer
+    trainer: Trainer
+    graph: Graph  # the trainer's
+    examples: Examples
+    steps: int
+    predictor: Predictor
+    predicted: Graph
+
+    def start(self, folder: str, setup: dict[str, Any]) -> dict[str, Any]:
         """Import the framework."""
-        began = time.perf_counter()
+        began, self.setup = time.perf_counter(), Setup(**setup)
         self.adapter = load_package("_samestep_adapter", Path(folder, "adapter.py"))
         self.make_trainer = self.adapter.trainer
-        versions = self.adapter.prepare(job_from_json(job))
+        versions = self.adapter.prepare(self.setup)
         return {
             "seconds": time.perf_counter() - began,
             "versions": {"python": platform.python_version(), **versions},
         }
 
-    def join(self, job: dict[str, Any], cluster: dict[str, Any]) -> None:
+    def join(self, cluster: dict[str, Any]) -> None:
         """Train together with the other nodes from now on."""
         # Or a network thread that wakes takes the core from the holder of a lock, and spins for it a whole time slice.
         with contextlib.suppress(OSError):  # some sandboxes have one policy only
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
         engine: Engine = importlib.import_module("_samestep_adapter.distributed")
-        self.make_trainer = engine.join(job_from_json(job), Cluster(**cluster))
+        self.make_trainer = engine.join(self.setup, Cluster(**cluster))
 
     def packages(self) -> list[str]:
         return sorted({f"{each.name}=={each.version}" for each in importlib.metadata.distributions()})
 
-    def build(self, job: dict[str, Any], weights: str, examples: dict[str, Any], head: list[int]) -> float:
-        """Make the trainer. The examples numbered in `head` take the place of the first ones."""
-        self.trainer = None
+    def build(self, job: dict[str, Any], weights: str, examples: dict[str, Any], order: str) -> float:
+        """Make the trainer, on the examples whose numbers the file `order` lists."""
+        vars(self).pop("trainer", None)
         gc.collect()
-        source, task = Examples(**examples), job_from_json(job)
-        whole = source.count - source.count % task.batch_size
-        inputs, labels, initial = source.read(0, whole), source.read_labels()[:whole], load_weights(weights)
-        inputs[: len(head)], labels[: len(head)] = inputs[head], labels[head]
+        task = self._job(**job)
+        self.graph, self.examples, self.steps = task.graph, Examples(**examples), 0
+        initial, batches = _stored(self.graph, load_tensors(weights)), self.examples.read(self.graph, np.load(order))
         began = time.perf_counter()
-        self.trainer = self.make_trainer(task, initial, inputs, labels)
+        self.trainer = self.make_trainer(task, initial, batches)
         return time.perf_counter() - began
 
     def train(self, start: int, steps: int) -> dict[str, float]:
-        assert self.trainer
         busy, began = cpu_seconds(), time.perf_counter()
         loss = self.trainer.train(start, steps)
         seconds = time.perf_counter() - began
+        self.steps += steps
         return {"steps": steps, "loss": float(loss), "seconds": seconds, "busy": cpu_seconds() - busy}
 
+    def feed(self, order: str) -> float:
+        began = time.perf_counter()
+        self.trainer.feed(self.examples.read(self.graph, np.load(order)))
+        return time.perf_counter() - began
+
+    def use_dropout(self, on: bool) -> None:
+        self.trainer.use_dropout(on)
+
     def save(self, path: str) -> str:
-        """Write the trainer's weights, and say on which device they were."""
-        assert self.trainer
-        save_weights(path, self.trainer.weights())
+        """Write the trainer's state, and say on which device it was."""
+        state, graph = self.trainer.state(), self.graph
+        moments = tuple(_as_in_model(graph, graph.parameters, each) for each in state.moments)
+        save_state(path, State(_as_in_model(graph, graph.weights, state.weights), moments, self.steps))
         return self.trainer.device()
 
-    def build_predictor(self, job: dict[str, Any], weights: str) -> None:
-        self.predictor = self.adapter.predictor(job_from_json(job), load_weights(weights))
+    def load(self, path: str) -> None:
+        state = load_state(path)
+        moments = tuple(_stored(self.graph, each) for each in state.moments)
+        self.trainer.load(replace(state, weights=_stored(self.graph, state.weights), moments=moments))
+        self.steps = state.steps
 
-    def predict(self, examples: dict[str, Any], batch_size: int, path: str) -> dict[str, float]:
-        """Stream the examples through the predictor into a .npy file, reading one batch ahead.
+    def build_predictor(self, job: dict[str, Any], weights: str) -> None:
+        task = self._job(**job)
+        self.predicted = task.graph
+        self.predictor = self.adapter.predictor(task, _stored(task.graph, load_tensors(weights)))
+
+    def predict(self, examples: dict[str, Any], path: str) -> dict[str, float]:
+        """Stream the examples through the predictor into a file, reading one batch ahead.
 
         Returns the seconds spent computing and waiting for input, after a first batch that may compile.
         """
-        source = Examples(**examples)
-        batches = (_filled(batch, batch_size) for batch in source.batches(batch_size))
-        shape = self.predictor(_filled(source.read(0, batch_size), batch_size)).shape[1:]
-        outputs = []
-        computing = 0.0
-        began = time.perf_counter()
+        read, batches = self._batches(Examples(**examples))
+        self.predictor(read(batches[0]))
+        outputs, computing, began = [], 0.0, time.perf_counter()
         with ThreadPoolExecutor(1) as reader:
-            ahead = reader.submit(next, batches, None)
-            while (batch := ahead.result()) is not None:
-                ahead = reader.submit(next, batches, None)
+            reading, upcoming = reader.submit(read, batches[0]), iter(batches[1:])
+            for _ in batches:
+                batch = reading.result()
+                if (rows := next(upcoming, None)) is not None:
+                    reading = reader.submit(read, rows)
                 mark = time.perf_counter()
-                outputs.append(np.array(self.predictor(batch)))
+                outputs.append([np.array(each, ndmin=1) for each in self.predictor(batch)])
                 computing += time.perf_counter() - mark
         waiting = time.perf_counter() - began - computing
-        np.save(path, np.concatenate(outputs)[: source.count].reshape(-1, *shape))
-        return {"examples": len(outputs) * batch_size, "computing": computing, "waiting": waiting}
+        joined = (np.concatenate(each)[: examples["count"]] for each in zip(*outputs, strict=True))
+        save_tensors(path, {str(number): each for number, each in enumerate(joined)})
+        return {"examples": batches.size, "computing": computing, "waiting": waiting}
 
     def latencies(self, examples: dict[str, Any], seconds: float) -> list[float]:
-        """Predict one example at a time, for about `seconds` after two calls that may compile."""
-        example = Examples(**examples).read(0, 1)
-        times: list[float] = []
+        """The predictor's time for a batch, over about `seconds` after two calls that may compile."""
+        read, numbers = self._batches(Examples(**examples))
+        batches, times = list(map(read, numbers[:VARIED_BATCHES])), list[float]()
         while len(times) < 5 or (sum(times[2:]) < seconds and len(times) < 1000):
-            began = time.perf_counter()
-            self.predictor(example)
+            batch, began = batches[len(times) % len(batches)], time.perf_counter()
+            self.predictor(batch)
             times.append(time.perf_counter() - began)
         return times[2:]
 
@@ -117,7 +148,30 @@ class Session:
         # Linux's ru_maxrss starts from the parent's peak.
         return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
+    def _job(self, graph: dict[str, Any], optimizer: dict[str, Any], batch_size: int) -> Job:
+        task = {"graph": Graph.from_json(graph), "optimizer": Optimizer(**frozen(optimizer)), "batch_size": batch_size}
+        return Job(**vars(self.setup) | task)
 
-def _filled(batch: Array, size: int) -> Array:
-    """A short last batch, repeated up to the one shape that the framework has compiled."""
-    return batch if len(batch) == size else np.resize(batch, (size, *batch.shape[1:]))
+    def _batches(self, examples: Examples) -> tuple[Callable[[Array], Tensors], Array]:
+        """What reads a batch for the predictor, and the numbers of each batch's examples."""
+        graph = self.predicted
+        rows = whole_batches(np.arange(examples.count), graph.batch_size)
+        return lambda batch: examples.read(graph, batch), rows.reshape(-1, graph.batch_size)
+
+
+def _stored(graph: Graph, tensors: Tensors) -> Tensors:
+    return {
+        name: np.asarray((each.apply(array) if each else array).reshape(graph.shape(name)), np.float32, order="C")
+        for name in graph.weights
+        if (array := tensors.get(name)) is not None
+        for each in [graph.arrangements.get(name)]
+    }
+
+
+def _as_in_model(graph: Graph, names: tuple[str, ...], tensors: Tensors) -> Tensors:
+    for name in names:
+        if name not in tensors:
+            raise Failed(f"the adapter's state lacks {name}")
+        if tensors[name].shape != graph.shape(name):
+            raise Failed(f"the adapter returned {name} in shape {tensors[name].shape}, not {graph.shape(name)}")
+    return {name: each.undo(tensors[name]) if (each := graph.arrangements.get(name)) else tensors[name] for name in names}

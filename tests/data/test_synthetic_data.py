@@ -6,7 +6,7 @@ import pytest
 from samestep import catalog
 from samestep.data.choosing import choose
 from samestep.errors import BadInput
-from samestep.worker.contract import PADDING
+from samestep.data.schema import PADDING
 
 KINDS = {
     "table": 'source = "synthetic-table"\nfeatures = 32',

@@ -6,7 +6,7 @@ import pytest
 
 from samestep.data.text.tokens import UNKNOWN, tokenised
 from samestep.errors import BadInput
-from samestep.worker.contract import PADDING
+from samestep.data.schema import PADDING
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 
 from samestep.environments.installing import Environment
 from samestep.launch.cores import usable_cores
-from samestep.launch.workers import start_worker
+from samestep.launch.local import start_worker
 from samestep.measure.case import Case
 from samestep.run.conformance import checks_by_recipe
 from samestep.run.plan import choose_frameworks
@@ -37,7 +37,7 @@ def worker_for():
                 stack.close()
                 current.clear()
                 python = Environment(case.framework, "cpu").install(print)
-                current[key] = stack.enter_context(start_worker(case.framework, python, case.job(recipe)))
+                current[key] = stack.enter_context(start_worker(case.framework, python, case.setup(recipe)))
             return current[key]
 
         yield get

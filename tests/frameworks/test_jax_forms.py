@@ -30,5 +30,5 @@ def test_the_form_computes_the_reference_steps(name, tmp_path):
     )
     plan = make_plan({"model": model, "framework": "jax", "style": "tuned", "threads": min(2, len(usable_cores()))})
     (case,) = plan.cases
-    with launcher_for(case, plan, print).start(case.job("shard-per-core")) as worker:
+    with launcher_for(case, plan, print).start(case.setup("shard-per-core")) as worker:
         steps_and_predictions(worker, case.workload.problem)

@@ -22,7 +22,7 @@ WAYS = [
 def test_keras_verifies_and_conforms(recipe):
     plan = make_plan({"framework": KERAS, "model": "lr", "style": "tuned" if recipe else "stock", "threads": 1})
     (case,) = plan.cases
-    with launcher_for(case, plan, print).start(case.job(recipe)) as worker:
+    with launcher_for(case, plan, print).start(case.setup(recipe)) as worker:
         prove(worker, case.workload.problem)
         for check in CHECKS:
             print(check.name)

@@ -100,7 +100,7 @@ def test_random_models_match_the_reference(framework, models):
         for recipe in case.recipes():
             ways.setdefault(recipe, []).append(case)
     for recipe, cases in ways.items():
-        with launcher_for(cases[0], plan, print).start(cases[0].job(recipe)) as worker:
+        with launcher_for(cases[0], plan, print).start(cases[0].setup(recipe)) as worker:
             for case in cases:
                 print(recipe or case.style, case.workload.model.file.read_text())
                 steps_and_predictions(worker, case.workload.problem)

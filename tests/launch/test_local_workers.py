@@ -31,7 +31,7 @@ import sys
 from samestep.run.plan import make_plan
 
 plan = make_plan({"framework": sys.argv[1], "model": sys.argv[2], "threads": 1, "python": f"parent={sys.executable}"})
-with plan.places.launcher(plan.cases[0].framework, print).start(plan.cases[0].job("")) as worker:
+with plan.places.launcher(plan.cases[0].framework, print).start(plan.cases[0].setup("")) as worker:
     worker.channel.pause()
     print(worker.channel.process.pid, *worker.versions["children"].split(), flush=True)
     input()
@@ -56,7 +56,7 @@ def soon(condition):
 
 def test_a_worker_stops_and_wakes_with_all_its_children(parent, small_model, ended):
     plan = make_plan({"framework": parent, "model": small_model(), "threads": 1, "python": f"parent={sys.executable}"})
-    with plan.places.launcher(plan.cases[0].framework, print).start(plan.cases[0].job("")) as worker:
+    with plan.places.launcher(plan.cases[0].framework, print).start(plan.cases[0].setup("")) as worker:
         channel = worker.channel
         family = [psutil.Process(int(pid)) for pid in [channel.process.pid, *worker.versions["children"].split()]]
 

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from samestep.launch.cores import quota, usable_cores
-from samestep.launch.workers import Timed
+from samestep.launch.worker import Timed
 from samestep.measure.sampling import Epochs, Rounds
 
 

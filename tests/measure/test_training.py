@@ -57,7 +57,7 @@ def with_weights(model, weights, more=""):
 
 
 def predictions(case, plan, examples):
-    with launcher_for(case, plan, print).start(case.job(case.recipes()[0])) as worker:
+    with launcher_for(case, plan, print).start(case.setup(case.recipes()[0])) as worker:
         worker.build_predictor(replace(case.workload.problem.job, batch_size=examples.count), case.workload.pretrained)
         return worker.predict(examples).outputs
 

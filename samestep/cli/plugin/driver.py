@@ -11,7 +11,7 @@ from rich.console import Console
 from samestep.cli.plugin.gate import Gate
 from samestep.cli.plugin.saving import Saving
 from samestep.errors import BadInput
-from samestep.launch.workers import BLAS_OVERRIDES
+from samestep.launch.local import BLAS_OVERRIDES
 from samestep.measure.case import Case
 from samestep.report.curves import save_curves
 from samestep.report.terminal.console import make_console, print_failure_hint

@@ -17,7 +17,7 @@ from samestep.data.messages import listed
 from samestep.data.source import Contents, Source, Wanted
 from samestep.data.splitting import Split
 from samestep.errors import BadInput
-from samestep.worker.contract import Array
+from samestep.graph.records import Array
 
 MAX_BYTES = 8 * 2**30
 NAMES = {

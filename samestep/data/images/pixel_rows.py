@@ -6,7 +6,8 @@ import numpy as np
 
 from samestep.data.images.resizing import describe
 from samestep.errors import BadInput
-from samestep.worker.contract import Array, Shape
+from samestep.graph.records import Array
+from samestep.graph.records import Shape
 
 SMALLEST_SIDE = 8
 

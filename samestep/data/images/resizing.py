@@ -14,7 +14,8 @@ from samestep.data.parallel import in_parallel
 from samestep.data.schema import Schema
 from samestep.data.source import Contents, Wanted, save_part
 from samestep.data.splitting import Split
-from samestep.worker.contract import Array, Shape
+from samestep.graph.records import Array
+from samestep.graph.records import Shape
 
 Fit = Literal["crop", "stretch"]
 AT_ONCE = 16  # pictures for a thread

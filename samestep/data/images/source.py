@@ -15,7 +15,8 @@ from samestep.data.images.resizing import Fit, describe, fitted, save_pictures
 from samestep.data.schema import Schema
 from samestep.data.source import Contents, Wanted
 from samestep.errors import BadInput
-from samestep.worker.contract import Array, Shape
+from samestep.graph.records import Array
+from samestep.graph.records import Shape
 
 MAX_PIXELS = 80_000_000
 DEFAULT_SIDE = 224  # the longer side, at most, unless `size` says otherwise

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from samestep.worker.contract import Array
+from samestep.graph.records import Array
 
 MISSING = ("na", "n/a", "#n/a", "nan", "null", "?", "-", "–", "—", ".", "<na>", "\\n")
 GAP_AMONG_NUMBERS = "none"  # which elsewhere is a category like any other

@@ -11,7 +11,7 @@ from samestep.data.tables.cells import as_numbers, cleaned
 from samestep.data.tables.columns import Columns, as_float32, needs_float64
 from samestep.data.tables.source import Table
 from samestep.errors import BadInput
-from samestep.worker.contract import Array
+from samestep.graph.records import Array
 
 FEW = 20
 SAMPLE = 10_000  # training rows that tell prose and dates from other text

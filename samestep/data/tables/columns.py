@@ -12,7 +12,7 @@ import polars as pl
 from samestep.data.messages import listed, quoted
 from samestep.data.tables.source import Table
 from samestep.errors import BadInput
-from samestep.worker.contract import Array
+from samestep.graph.records import Array
 
 LABEL_NAMES = ("label", "class", "target")
 MAX_COLUMNS = 200_000

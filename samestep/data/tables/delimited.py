@@ -19,7 +19,7 @@ from samestep.data.tables.columns import MAX_VALUES, Columns, as_float32, check_
 from samestep.data.tables.sniffing import BadLine, Layout, sniff
 from samestep.data.tables.source import Table
 from samestep.errors import BadInput
-from samestep.worker.contract import Array
+from samestep.graph.records import Array
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from samestep.data.tables.labels import Labels, choose_label, read_labels
 from samestep.data.tables.source import Table
 from samestep.data.text.tokens import save_tokens
 from samestep.errors import BadInput
-from samestep.worker.contract import Array
+from samestep.graph.records import Array
 
 TEXT_NAMES = ("text", "sentence", "review", "message", "comment", "content", "tweet")
 MISFITS = {

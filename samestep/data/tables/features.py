@@ -11,7 +11,7 @@ from samestep.data.parallel import in_parallel
 from samestep.data.splitting import Split
 from samestep.data.tables.column_types import TypedColumns
 from samestep.data.tables.source import Table
-from samestep.worker.contract import Array
+from samestep.graph.records import Array
 
 SUMMED_AT_ONCE = 1024  # rows, in float32
 

@@ -11,7 +11,7 @@ from samestep.data.tables.delimited import read_delimited
 from samestep.data.tables.source import Table
 from samestep.errors import BadInput
 from samestep.reading import at
-from samestep.worker.contract import Array
+from samestep.graph.records import Array
 
 
 def groups_of(files: list[Path], table: Path, column: str | int) -> Array:

@@ -12,7 +12,7 @@ from samestep.data.tables.cells import MISSING, as_numbers, cleaned
 from samestep.data.tables.columns import Columns, as_float32, find_column, find_label, usual_label
 from samestep.data.tables.source import Table
 from samestep.errors import BadInput
-from samestep.worker.contract import Array
+from samestep.graph.records import Array
 
 FEW = 20  # so many different labels are never taken for measurements
 SAMPLE = 1000  # rows that tell whether a column could be the label

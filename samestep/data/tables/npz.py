@@ -12,7 +12,7 @@ from samestep.data.messages import listed
 from samestep.data.tables.columns import Columns, as_float32, check_shape
 from samestep.data.tables.source import Table
 from samestep.errors import BadInput
-from samestep.worker.contract import Array
+from samestep.graph.records import Array
 
 INPUT_NAMES = ("x", "data", "features", "inputs", "images", "texts", "arr_0")
 LABEL_NAMES = ("y", "labels", "label", "target", "targets", "class", "arr_1")

@@ -11,7 +11,8 @@ from samestep.data.schema import Schema
 from samestep.data.source import save_part
 from samestep.data.splitting import Split
 from samestep.errors import BadInput
-from samestep.worker.contract import PADDING, Array
+from samestep.data.schema import PADDING
+from samestep.graph.records import Array
 
 UNKNOWN = 1
 USUAL_LENGTH, LONGEST = 0.95, 256  # by default this share of the training texts fits, up to so many tokens

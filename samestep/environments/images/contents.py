@@ -10,6 +10,7 @@ from samestep import catalog
 from samestep.cache import digest
 from samestep.environments.installing import Environment
 from samestep.environments.manifest import Framework
+from samestep.worker import boot
 
 PACKAGE = Path(samestep.__file__).parent
 
@@ -31,22 +32,17 @@ class Stamp(msgspec.Struct, frozen=True):
 
     @classmethod
     def of(cls, framework: Framework, device: str) -> "Stamp":
-        worker = [
-            *PACKAGE.glob("worker/*.py"),
-            *(PACKAGE / f"{name}.py" for name in ("__init__", "errors")),
-        ]
         code = [file for file in PACKAGE.rglob("*.py") if "bundled" not in file.relative_to(PACKAGE).parts]
         data = (
             "benchmarks/*.py",
             "datasets/*.toml",
             "models/*.toml",
-            "frameworks/numpy/*.py",
             "docker/requirements.txt",
         )
         parts = {
             "pins": Environment(framework, device).contents,
             "adapter": framework.source_digest,
-            "worker": _digest(worker),
+            "worker": _digest(boot.files()),
             "driver": _digest([*code, *(file for pattern in data for file in catalog.ROOT.glob(pattern))]),
         }
         return cls(framework.name, device, parts)

@@ -14,7 +14,7 @@ import msgspec
 from samestep.errors import Failed, NoTiming
 from samestep.launch.nodes import health
 from samestep.launch.nodes.node import PARTING_SECONDS, Event, Host, Node
-from samestep.launch.workers import failure_log
+from samestep.launch.local import failure_log
 
 PORTS = 3
 GRACE_SECONDS = 1  # for the news of a death to catch up with the errors that it causes

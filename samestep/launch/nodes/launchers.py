@@ -14,10 +14,10 @@ from samestep.launch.nodes.installing import Installation
 from samestep.launch.nodes.namespaces import emulated_network
 from samestep.launch.nodes.settings import Settings
 from samestep.launch.nodes.team import Team
-from samestep.launch.workers import Worker
+from samestep.launch.worker import Worker
 from samestep.results.records import Fields
 from samestep.tether import scratch_folder
-from samestep.worker.contract import Job
+from samestep.worker.contract import Setup
 
 
 def check_nodes(environment: Environment) -> None:
@@ -42,14 +42,14 @@ class EmulatedLauncher:
         return f"{installed(self.python)} {self.settings.link}"
 
     @contextmanager
-    def start(self, job: Job) -> Iterator[Worker]:
-        job, settings = replace(job, nodes=len(self.cores)), self.settings
-        with scratch_folder() as scratch, emulated_network(job.nodes, settings.link, scratch) as network:
-            prefixes = [[*network.node(number + 1), "env", f"TMPDIR={scratch}"] for number in range(job.nodes)]
+    def start(self, setup: Setup) -> Iterator[Worker]:
+        setup, settings = replace(setup, nodes=len(self.cores)), self.settings
+        with scratch_folder() as scratch, emulated_network(setup.nodes, settings.link, scratch) as network:
+            prefixes = [[*network.node(number + 1), "env", f"TMPDIR={scratch}"] for number in range(setup.nodes)]
             with open_group(prefixes, (), sys.executable, settings.patience, scratch, self.framework.label) as group:
                 team = Team(group, self.framework, scratch)
-                team.spawn(job, [str(self.python)] * job.nodes, self.cores)
-                yield Worker(team, self.framework, job, scratch, self.deadline)
+                team.spawn(setup, [str(self.python)] * setup.nodes, self.cores)
+                yield Worker(team, self.framework, setup, scratch, self.deadline)
 
     def fields(self) -> Fields:
         return {"link": self.settings.link}
@@ -87,12 +87,12 @@ class HostsLauncher:
         return " ".join([*self.hosts, *self.pythons, *self.processors])
 
     @contextmanager
-    def start(self, job: Job) -> Iterator[Worker]:
-        job = replace(job, nodes=len(self.hosts))
+    def start(self, setup: Setup) -> Iterator[Worker]:
+        setup = replace(setup, nodes=len(self.hosts))
         with scratch_folder() as scratch, self._open(scratch) as group:
             team = Team(group, self.framework, scratch)
-            team.spawn(job, self.pythons, [node.host.cores[: job.threads] for node in group.nodes])
-            yield Worker(team, self.framework, job, scratch, self.deadline)
+            team.spawn(setup, self.pythons, [node.host.cores[: setup.threads] for node in group.nodes])
+            yield Worker(team, self.framework, setup, scratch, self.deadline)
 
     def fields(self) -> Fields:
         note = f"The nodes are real hosts ({', '.join(self.processors)}), not the machine that started the run."

@@ -1,21 +1,12 @@
 """Each node's share of the work: of every batch, node k takes the k-th of equal runs of examples."""
 
-import io
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Sequence
 
 import numpy as np
-from numpy.lib import format as npy
 
 from samestep.errors import Failed, Unsupported
-from samestep.launch.nodes.agent import CHUNK
-from samestep.worker.contract import STATISTICS, Array, Job, Weights
-
-
-def node_job(job: Job) -> Job:
-    """What one node is asked to compute."""
-    check_split(job.batch_size, job.nodes)
-    return replace(job, batch_size=job.batch_size // job.nodes, nodes=1)
+from samestep.graph.optimizer import State
+from samestep.graph.records import Array, Tensors
 
 
 def check_split(batch_size: int, nodes: int) -> None:
@@ -26,45 +17,20 @@ def check_split(batch_size: int, nodes: int) -> None:
         raise Unsupported(f"a batch of {batch_size} doesn't split evenly over {nodes} nodes; use --batch-size {sizes}")
 
 
-def node_rows(job: Job, rank: int, count: int, head: Sequence[int]) -> Array:
-    """The numbers of a node's examples. Those in `head` take the place of the first ones."""
-    rows = np.arange(count - count % job.batch_size)
-    rows[: len(head)] = head
-    return rows.reshape(-1, job.nodes, job.batch_size // job.nodes)[:, rank].ravel()
+def node_order(order: Array, share: int, nodes: int, rank: int) -> Array:
+    return order.reshape(-1, nodes, share)[:, rank].ravel()
 
 
-def npy_chunks(file: str, rows: Array) -> Iterator[bytes]:
-    """Those rows of a .npy file, as a .npy file."""
-    stored, header = np.load(file, mmap_mode="r"), io.BytesIO()
-    shape = (len(rows), *stored.shape[1:])
-    npy.write_array_header_1_0(header, {"descr": stored.dtype.str, "fortran_order": False, "shape": shape})
-    yield header.getvalue()
-    most = max(1, CHUNK // stored.strides[0])
-    for start in range(0, len(rows), most):
-        yield stored[rows[start : start + most]].tobytes()
+def merged(states: Sequence[State], statistics: Collection[str]) -> State:
+    """The one model that the nodes hold: equal to the last bit, but for the running statistics, which are averaged."""
 
+    def agreed(copies: Sequence[Tensors]) -> Tensors:
+        for name in copies[0].keys() - statistics:
+            for number, other in enumerate(copies[1:], start=2):
+                if not np.array_equal(copies[0][name], other[name], equal_nan=True):
+                    raise Failed(f"{name} on node {number} differs from node 1's, so they train two models")
+        return copies[0]
 
-def node_weights(weights: Weights, nodes: int, rank: int) -> Weights:
-    """Dropout's given masks have a row for each example of the batch."""
-    return {
-        name: {role: np.split(tensor, nodes)[rank] if role == "mask" else tensor for role, tensor in roles.items()}
-        for name, roles in weights.items()
-    }
-
-
-def merged(copies: Sequence[Weights]) -> Weights:
-    """The one model that the nodes hold: equal weights to the last bit, and the mean of their running statistics."""
-    weights: Weights = {}
-    for name, roles in copies[0].items():
-        for role, tensor in roles.items():
-            if role == "mask":
-                continue
-            tensors = [copy[name][role] for copy in copies]
-            if role in STATISTICS:
-                tensor = np.mean(tensors, axis=0, dtype=np.float64).astype(tensor.dtype)
-            else:
-                for number, other in enumerate(tensors[1:], start=2):
-                    if not np.array_equal(tensor, other, equal_nan=True):
-                        raise Failed(f"{name}.{role} on node {number} differs from node 1's, so they train two models")
-            weights.setdefault(name, {})[role] = tensor
-    return weights
+    means = {name: np.mean([each.weights[name] for each in states], 0, np.float64) for name in statistics}
+    weights = agreed([each.weights for each in states]) | {name: each.astype(np.float32) for name, each in means.items()}
+    return State(weights, tuple(map(agreed, zip(*(each.moments for each in states), strict=True))), states[0].steps)

@@ -1,5 +1,6 @@
 """A worker on every node, behind the calls of a single one."""
 
+import io
 import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -16,10 +17,12 @@ from samestep.launch.nodes.agent import chunks
 from samestep.launch.nodes.group import Group
 from samestep.launch.nodes.health import Pace
 from samestep.launch.nodes.node import Node
-from samestep.launch.workers import INHERITED, boot_command, job_environment
+from samestep.launch.local import INHERITED
+from samestep.launch.local import boot_command
+from samestep.launch.local import setup_environment
 from samestep.worker import boot
-from samestep.worker.contract import Array, Cluster, Job
-from samestep.worker.files import Examples, load_weights, save_weights
+from samestep.worker.contract import Cluster, Setup
+from samestep.worker.files import Examples, load_state, save_state
 
 PACKAGE = Path(boot.__file__).parents[1]
 
@@ -31,16 +34,18 @@ class Team:
         self.group, self.nodes, self.framework, self.scratch = group, group.nodes, framework, scratch
         self.pace: Pace | None = None
         self.deadline = 0.0
+        self.share = 0  # of a batch
+        self.statistics: list[str] = []  # the weights that differ between nodes
 
-    def spawn(self, job: Job, pythons: Sequence[str], cores: Sequence[Sequence[int]]) -> None:
+    def spawn(self, setup: Setup, pythons: Sequence[str], cores: Sequence[Sequence[int]]) -> None:
         requests = {}
         for node, python, own in zip(self.nodes, pythons, cores, strict=True):
-            self._copy(node, PACKAGE, "samestep", [*PACKAGE.glob("*.py"), *PACKAGE.glob("worker/*.py")])
+            self._copy(node, PACKAGE, "samestep", boot.files())
             self._copy(node, self.framework.folder, "framework", _visible_files(self.framework.folder))
             requests[node] = {
                 "command": boot_command(python, own, _in_scratch(node, "samestep/worker/boot.py")),
                 "inherited": INHERITED,
-                "settings": {"HOME": f"{node.host.cache}/home"} | job_environment(self.framework, job),
+                "settings": {"HOME": f"{node.host.cache}/home"} | setup_environment(self.framework, setup),
             }
         self.group.ask("spawn", requests)
 
@@ -48,17 +53,14 @@ class Team:
         self.deadline = deadline
         return getattr(self, f"_{name}")(**arguments)
 
-    def _start(self, folder: str, job: Job) -> dict[str, Any]:
-        own = shards.node_job(job)
-        started = self._results(
-            "start", [{"folder": _in_scratch(node, "framework"), "job": own} for node in self.nodes]
-        )
+    def _start(self, folder: str, setup: Setup) -> dict[str, Any]:
+        started = self._results("start", [{"folder": _in_scratch(each, "framework"), "setup": setup} for each in self.nodes])
         self._check_versions([each["versions"] for each in started])
         if len(self.nodes) > 1:
             hosts = [node.host for node in self.nodes]
             addresses, ports = tuple(host.address for host in hosts), tuple(tuple(host.ports) for host in hosts)
             clusters = [Cluster(rank, addresses, ports, host.interface) for rank, host in enumerate(hosts)]
-            self._results("join", [{"job": own, "cluster": cluster} for cluster in clusters])
+            self._results("join", [{"cluster": cluster} for cluster in clusters])
         return max(started, key=lambda each: each["seconds"])
 
     def _check_versions(self, versions: Sequence[Mapping[str, str]]) -> None:
@@ -77,14 +79,19 @@ class Team:
     def _peak_rss_bytes(self) -> int:
         return max(self._everywhere("peak_rss_bytes"))
 
-    def _build(self, job: Job, weights: str, examples: Examples, head: Sequence[int]) -> float:
-        self.pace, initial, requests = None, load_weights(weights), []
-        for rank, node in enumerate(self.nodes):
-            file = self.scratch / f"initial-{rank}.npz"
-            save_weights(file, shards.node_weights(initial, job.nodes, rank))
-            own = self._examples(node, examples, shards.node_rows(job, rank, examples.count, head))
-            requests.append({"job": shards.node_job(job), "weights": _sent(node, file), "examples": own, "head": []})
+    def _build(self, job: dict[str, Any], weights: str, examples: Examples, order: str) -> float:
+        self.pace, self.share, self.statistics = None, job["batch_size"], list(job["graph"]["updates"])
+        requests = [
+            {"job": job, "weights": _sent(node, weights), "examples": self._examples(node, examples), "order": own}
+            for node, own in zip(self.nodes, self._orders(order), strict=True)
+        ]
         return max(self._results("build", requests))
+
+    def _feed(self, order: str) -> float:
+        return max(self._results("feed", [{"order": own} for own in self._orders(order)]))
+
+    def _use_dropout(self, on: bool) -> None:
+        self._results("use_dropout", [{"on": on}] * len(self.nodes))
 
     def _train(self, start: int, steps: int) -> dict[str, Any]:
         replies = self._replies("train", [{"start": start, "steps": steps}] * len(self.nodes), self.pace)
@@ -97,36 +104,42 @@ class Team:
         return blocks[0] | means | {"seconds": seconds, "sent": sent}
 
     def _save(self, path: str) -> str:
-        devices = self._results("save", [{"path": _in_scratch(node, "saved.npz")} for node in self.nodes])
-        copies = [load_weights(self._fetch(node, "saved.npz", self.scratch / "fetched.npz")) for node in self.nodes]
-        save_weights(path, shards.merged(copies))
+        devices = self._results("save", [{"path": _in_scratch(node, "state")} for node in self.nodes])
+        states = [load_state(self._fetch(node, "state", Path(path))) for node in self.nodes]
+        save_state(path, shards.merged(states, self.statistics))
         return devices[0]
 
-    def _build_predictor(self, job: Job, weights: str) -> None:
-        """Predictions are the first node's alone."""
-        self._on_first("build_predictor", job=replace(job, nodes=1), weights=_sent(self.nodes[0], Path(weights)))
+    def _load(self, path: str) -> None:
+        self._results("load", [{"path": _sent(node, path)} for node in self.nodes])
 
-    def _predict(self, examples: Examples, batch_size: int, path: str) -> dict[str, float]:
+    def _build_predictor(self, job: dict[str, Any], weights: str) -> None:
+        """Predictions are the first node's alone."""
+        self._on_first("build_predictor", job=job, weights=_sent(self.nodes[0], weights))
+
+    def _predict(self, examples: Examples, path: str) -> dict[str, float]:
         node = self.nodes[0]
-        own, outputs = self._examples(node, examples, np.arange(examples.count)), _in_scratch(node, "outputs.npy")
-        seconds = self._on_first("predict", examples=own, batch_size=batch_size, path=outputs)
-        self._fetch(node, "outputs.npy", Path(path))
+        seconds = self._on_first("predict", examples=self._examples(node, examples), path=_in_scratch(node, "outputs"))
+        self._fetch(node, "outputs", Path(path))
         return seconds
 
     def _latencies(self, examples: Examples, seconds: float) -> list[float]:
-        return self._on_first(
-            "latencies", examples=self._examples(self.nodes[0], examples, np.arange(1)), seconds=seconds
-        )
+        return self._on_first("latencies", examples=self._examples(self.nodes[0], examples), seconds=seconds)
 
-    def _examples(self, node: Node, examples: Examples, rows: Array) -> Examples:
-        """Those rows on the node, where they stay for later runs."""
+    def _examples(self, node: Node, examples: Examples) -> Examples:
+        """On the node, where they stay for later runs. It gets all of them, because each epoch deals them anew."""
         files = {}
-        for part, file in (("inputs", examples.inputs), ("labels", examples.labels)):
-            key = cache.digest(file, Path(file).stat().st_mtime_ns, rows.tobytes())
-            files[part] = f"{node.host.cache}/shards/{key}.npy"
-            if not self.group.ask_one(node, "exists", path=files[part]):
-                node.write(files[part], shards.npy_chunks(file, rows))
-        return replace(examples, inputs=files["inputs"], labels=files["labels"], count=len(rows))
+        for name, file in examples.files.items():
+            files[name] = f"{node.host.cache}/examples/{cache.digest(file, Path(file).stat().st_mtime_ns)}.npy"
+            if not self.group.ask_one(node, "exists", path=files[name]):
+                node.write(files[name], chunks(Path(file)))
+        return replace(examples, files=files)
+
+    def _orders(self, order: str) -> list[str]:
+        for rank, node in enumerate(self.nodes):
+            content = io.BytesIO()
+            np.save(content, shards.node_order(np.load(order), self.share, len(self.nodes), rank))
+            node.write(_in_scratch(node, "order.npy"), [content.getvalue()])
+        return [_in_scratch(node, "order.npy") for node in self.nodes]
 
     def _copy(self, node: Node, folder: Path, name: str, files: Sequence[Path]) -> None:
         for file in files:
@@ -163,8 +176,8 @@ def _in_scratch(node: Node, name: str) -> str:
     return str(PurePosixPath(node.host.scratch, name))
 
 
-def _sent(node: Node, file: Path) -> str:
-    node.write(path := _in_scratch(node, "weights.npz"), chunks(file))
+def _sent(node: Node, file: str) -> str:
+    node.write(path := _in_scratch(node, "state"), chunks(Path(file)))
     return path
 
 

@@ -7,7 +7,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from samestep.launch.workers import failure_log
+from samestep.launch.local import failure_log
 from samestep.results.records import Result
 from samestep.results.table import Place
 

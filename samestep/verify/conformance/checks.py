@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from samestep.errors import Failed
-from samestep.launch.workers import Problem, Worker
+from samestep.launch.problem import Problem
+from samestep.launch.worker import Worker
 from samestep.measure.case import Workload
 from samestep.run.workloads import choose_workloads
 from samestep.verify.predictions import prediction_error

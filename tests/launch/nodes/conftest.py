@@ -34,7 +34,7 @@ def started():
     def start(**given):
         plan = make_plan({"threads": 1, "nodes": 2, "style": "tuned"} | given)
         case = plan.cases[0]
-        with launcher_for(case, plan, print).start(case.job(case.recipes()[0])) as worker:
+        with launcher_for(case, plan, print).start(case.setup(case.recipes()[0])) as worker:
             yield worker, case.workload.problem
 
     return start

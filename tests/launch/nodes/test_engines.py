@@ -68,7 +68,7 @@ def test_every_layer_kind_verifies_on_two_nodes(name, style, small_model):
     for recipe in {recipe for case in plan.cases for recipe in case.recipes()}:
         cases = [case for case in plan.cases if recipe in case.recipes() and case.workload.batch_size % 2 == 0]
         try:
-            with launcher_for(cases[0], plan, print).start(cases[0].job(recipe)) as worker:
+            with launcher_for(cases[0], plan, print).start(cases[0].setup(recipe)) as worker:
                 for case in cases:
                     prove(worker, case.workload.problem)
                     verified.add(case.workload.model.name)

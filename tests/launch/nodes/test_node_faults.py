@@ -97,7 +97,7 @@ from samestep.verify.proof import prove
 launchers.usable_cores = lambda: cores.usable_cores() * 2
 plan = make_plan({"framework": "numpy", "model": sys.argv[1], "threads": 1, "nodes": 2})
 case = plan.cases[0]
-with launcher_for(case, plan, lambda text: None).start(case.job(case.recipes()[0])) as worker:
+with launcher_for(case, plan, lambda text: None).start(case.setup(case.recipes()[0])) as worker:
     prove(worker, case.workload.problem)
     print("verified", flush=True)
     input()

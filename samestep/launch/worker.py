@@ -1,0 +1,124 @@
+"""A worker as the driver sees it: a typed front for the calls of samestep.worker.session."""
+
+import math
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from samestep.environments.manifest import Framework
+from samestep.environments.pins import is_version
+from samestep.errors import Failed
+from samestep.graph.cost import training_flops
+from samestep.graph.optimizer import Optimizer, State
+from samestep.graph.records import Array, Graph, Tensors
+from samestep.graph.rewrites import rewritten
+from samestep.graph.rewriting import for_training
+from samestep.launch.channel import Caller
+from samestep.launch.problem import Problem
+from samestep.worker.contract import Setup
+from samestep.worker.files import Examples, load_state, load_tensors, save_state, save_tensors
+
+SLOWEST_FLOPS = 1e9  # a deadline grows by the time that the arithmetic takes at this rate
+
+
+@dataclass(frozen=True)
+class Timed:
+    """A block of steps."""
+
+    steps: int
+    loss: float
+    seconds: float
+    busy: float  # CPU seconds, over all threads
+    sent: int | None = None  # bytes from one node to the others
+
+
+@dataclass(frozen=True)
+class Streamed:
+    """A pass of a predictor over examples."""
+
+    outputs: list[Array]
+    examples: int
+    computing: float
+    waiting: float  # seconds without input
+
+
+class Worker:
+    def __init__(self, channel: Caller, framework: Framework, setup: Setup, scratch: Path, deadline: float) -> None:
+        self.channel, self.framework, self.setup, self.scratch, self.deadline = channel, framework, setup, scratch, deadline
+        self._flops = self._batch_size = 0  # of the newest trainer or predictor
+        started = self._call("start", folder=str(framework.folder), setup=setup)
+        self.import_seconds: float = started["seconds"]
+        self.versions: dict[str, str] = started["versions"]
+        if framework.version and not is_version(found := self.versions["version"], framework.version):
+            raise Failed(f"{framework.label} was asked for, but the worker's interpreter has {found}")
+
+    def build(self, problem: Problem, weights: Tensors) -> float:
+        """Make a new trainer, and return the seconds that the adapter took."""
+        share, recipe = problem.batch_size // self.setup.nodes, self.framework.manifest.recipes.get(self.setup.recipe)
+        most = self.setup.threads if recipe and recipe.sharded else 1
+        shards = max(count for count in range(1, most + 1) if share % count == 0)
+        job = self._job(for_training(problem.graph_for(share // shards)), problem.optimizer, share)
+        files = {"weights": self._written(weights), "order": self._order(problem.order)}
+        return self._call("build", 1, job=job, examples=problem.examples, **files)
+
+    def train(self, start: int, steps: int) -> Timed:
+        return Timed(**self._call("train", steps, start=start, steps=steps))
+
+    def feed(self, order: Array) -> float:
+        """Put the examples into another order of the same length, and return the seconds that this took."""
+        return self._call("feed", order=self._order(order))
+
+    def use_dropout(self, on: bool) -> None:
+        self._call("use_dropout", 1, on=on)
+
+    def state(self) -> State:
+        device = self._call("save", path=str(self.scratch / "state"))
+        if device != self.setup.device:
+            raise Failed(f"the {self.setup.device.upper()} was asked for, but the weights are on the {device.upper()}")
+        return load_state(self.scratch / "state")
+
+    def load(self, state: State) -> None:
+        save_state(self.scratch / "state", state)
+        self._call("load", path=str(self.scratch / "state"))
+
+    def build_predictor(self, graph: Graph, weights: Tensors) -> None:
+        job = self._job(graph, Optimizer("sgd", 0), graph.batch_size)
+        self._call("build_predictor", 1, job=job, weights=self._written(weights))
+
+    def predict(self, examples: Examples) -> Streamed:
+        path, batches = self.scratch / "outputs", math.ceil(examples.count / self._batch_size)
+        seconds = self._call("predict", 1 + batches, examples=examples, path=str(path))
+        return Streamed(list(load_tensors(path).values()), **seconds)
+
+    def latencies(self, examples: Examples, seconds: float) -> list[float]:
+        return self._call("latencies", 5, examples=examples, seconds=seconds)
+
+    def packages(self) -> list[str]:
+        return self._call("packages")
+
+    def peak_rss_bytes(self) -> int:
+        return self._call("peak_rss_bytes")
+
+    def _job(self, graph: Graph, optimizer: Optimizer, batch_size: int) -> dict[str, Any]:
+        self._flops, self._batch_size = training_flops(graph) * batch_size // graph.batch_size, batch_size
+        graph = rewritten(graph, self.framework.manifest.rewrites_for(self.setup.recipe))
+        return {"graph": graph.to_json(), "optimizer": optimizer, "batch_size": batch_size}
+
+    def _written(self, weights: Tensors) -> str:
+        save_tensors(self.scratch / "state", weights)
+        return str(self.scratch / "state")
+
+    def _order(self, order: Array) -> str:
+        np.save(self.scratch / "order.npy", order)
+        return str(self.scratch / "order.npy")
+
+    def _call(self, name: str, batches: int = 0, /, **arguments: object) -> Any:
+        try:
+            return self.channel.call(name, self.deadline + batches * (0.1 + self._flops / SLOWEST_FLOPS), **arguments)
+        except Failed as error:
+            if self.framework.version and re.match(r"\w+(Error|Exception): ", str(error)):  # raised in the worker
+                raise Failed(f"the adapter can't drive {self.framework.label}: {error}") from None
+            raise
