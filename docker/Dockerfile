@@ -1,5 +1,5 @@
-# One framework and samestep. From the checkout's top folder:
-#   docker build -f docker/Dockerfile --build-arg FRAMEWORK=torch -t samestep-torch:cpu .
+# One framework and samestep. It needs BuildKit, or Podman 4.3 or newer. From the checkout's top folder:
+#   docker buildx build -f docker/Dockerfile --build-arg FRAMEWORK=torch -t samestep-torch:cpu .
 # docs/images.md lists the arguments, and what to pass behind a mirror.
 ARG BASE_IMAGE=debian:bookworm-slim
 

@@ -1,6 +1,7 @@
 # Every framework's benchmarks on the CPU, one after another, saved in results/ at the checkout's top:
 #   mkdir -p results && RUN_AS="$(id -u):$(id -g)" docker compose -f docker/compose.yaml up --build
 # OPTIONS holds options of `samestep run`. A framework that fails stops those after it.
+# On Arm, end the command with `torch`, which runs all but MXNet.
 name: samestep
 
 x-benchmark: &benchmark
@@ -20,16 +21,11 @@ services:
     <<: *benchmark
     image: samestep-jax:cpu
     build: { <<: *build, args: [BASE_IMAGE, FRAMEWORK=jax] }
-  mxnet:
-    <<: *benchmark
-    image: samestep-mxnet:cpu
-    build: { <<: *build, args: [BASE_IMAGE, FRAMEWORK=mxnet] }
-    depends_on: { jax: { condition: service_completed_successfully } }
   numpy:
     <<: *benchmark
     image: samestep-numpy:cpu
     build: { <<: *build, args: [BASE_IMAGE, FRAMEWORK=numpy] }
-    depends_on: { mxnet: { condition: service_completed_successfully } }
+    depends_on: { jax: { condition: service_completed_successfully } }
   paddle:
     <<: *benchmark
     image: samestep-paddle:cpu
@@ -45,3 +41,8 @@ services:
     image: samestep-torch:cpu
     build: { <<: *build, args: [BASE_IMAGE, FRAMEWORK=torch] }
     depends_on: { tensorflow: { condition: service_completed_successfully } }
+  mxnet:  # last, so that no other needs it: it has no build for Arm
+    <<: *benchmark
+    image: samestep-mxnet:cpu
+    build: { <<: *build, args: [BASE_IMAGE, FRAMEWORK=mxnet] }
+    depends_on: { torch: { condition: service_completed_successfully } }

@@ -23,9 +23,10 @@ def digest(*parts: object) -> str:
 def is_built(folder: Path) -> bool:
     """Whether a build finished, and none of the files that it left at the top has changed since."""
     try:
-        return set((folder / ".complete").read_text().splitlines()) <= set(_stamps(folder))
+        recorded, found = set((folder / ".complete").read_text().splitlines()), set(_stamps(folder))
     except (FileNotFoundError, UnicodeDecodeError):
         return False
+    return recorded <= found and bool(recorded or not found)  # a power cut can leave every new file empty
 
 
 def _stamps(folder: Path) -> list[str]:
@@ -33,15 +34,15 @@ def _stamps(folder: Path) -> list[str]:
     return [f"{name} {status.st_size} {status.st_mtime_ns}" for name, status in files]
 
 
-def built(folder: Path, build: Callable[[Path], object]) -> Path:
-    """`folder`, filled by `build` unless that has been done.
+def built(folder: Path, build: Callable[[Path], object], is_whole: Callable[[Path], bool] = Path.is_dir) -> Path:
+    """`folder`, filled by `build` unless that has been done and `is_whole` finds nothing missing.
 
     Another run that wants the same folder waits for it, and a build that was cut short or damaged starts again.
     It is built in place, because a virtual environment can't be moved.
     """
-    if not is_built(folder):
+    if not (is_built(folder) and is_whole(folder)):
         with lock(folder):
-            if not is_built(folder):
+            if not (is_built(folder) and is_whole(folder)):
                 shutil.rmtree(folder, ignore_errors=True)
                 folder.mkdir()
                 try:
@@ -49,7 +50,9 @@ def built(folder: Path, build: Callable[[Path], object]) -> Path:
                 except BaseException:
                     shutil.rmtree(folder, ignore_errors=True)
                     raise
-                (folder / ".complete").write_text("\n".join(_stamps(folder)))
+                stamps = "\n".join(_stamps(folder))
+                (folder / ".completing").write_text(stamps)
+                (folder / ".completing").replace(folder / ".complete")
     return folder
 
 

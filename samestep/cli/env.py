@@ -6,6 +6,7 @@ from pathlib import Path
 
 from samestep import cache
 from samestep.environments.installing import Environment, environments_folder, folder_bytes, installation
+from samestep.environments.integrity import is_whole
 from samestep.environments.manifest import load_framework
 from samestep.errors import BadInput, NoTiming
 from samestep.report.terminal.console import make_console, make_table
@@ -36,7 +37,7 @@ class Installed:
     @property
     def state(self) -> str:
         """Outdated where no run would choose it: the pins or the Python have changed, or the adapter is gone."""
-        if not cache.is_built(self.folder):
+        if not (cache.is_built(self.folder) and is_whole(self.folder)):
             return "incomplete"
         for source in (self.name, self.source):
             try:

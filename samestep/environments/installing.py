@@ -9,18 +9,21 @@ import sys
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cache as remembered
 from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
 
 from samestep import cache
 from samestep.environments import pins
+from samestep.environments.integrity import RESOLVED, is_whole
 from samestep.environments.manifest import Framework
 from samestep.errors import Failed, Unavailable
 from samestep.results.records import Fields
 from samestep.tether import tethered
 
 _PIP_SETTINGS = {"PIP_FIND_LINKS": "UV_FIND_LINKS", "PIP_INDEX_URL": "UV_DEFAULT_INDEX"}  # uv ignores pip's
+_UV_SETTINGS = ("UV_DEFAULT_INDEX", "UV_INDEX", "UV_INDEX_STRATEGY", "UV_FIND_LINKS")
 _RECORD = "installation.json"
 _NO_BUILD = r"no wheels with a matching (platform|Python \w+) tag|No interpreter found|Failed to download .*cpython"
 
@@ -75,7 +78,7 @@ class Environment:
 
     @property
     def folder(self) -> Path:
-        key = cache.digest(self.contents, self.python_request, platform.machine())
+        key = cache.digest(self.contents, self.python_request, platform.machine(), *filter(None, [self.index]))
         return environments_folder() / f"{self.framework.name}-{self.device}-{key}"
 
     @property
@@ -83,12 +86,13 @@ class Environment:
         return self.folder / "bin/python"
 
     def install(self, announce: Callable[[str], None]) -> Path:
-        """The interpreter, after building the environment if need be."""
-        if cache.is_built(self.folder) and not self.python.exists():  # its base Python was removed
-            cache.discard(self.folder)
-        if not cache.is_built(self.folder):
+        """The interpreter, after building the environment if it is missing or damaged."""
+
+        def build(folder: Path) -> None:
             announce(f"installing {self.framework.label}")
-            cache.built(self.folder, self._build)
+            self._build(folder)
+
+        cache.built(self.folder, build, _is_whole)
         return self.python
 
     @property
@@ -100,6 +104,25 @@ class Environment:
     def options(self) -> tuple[str, ...]:
         return self.framework.manifest.uv_options.get(self.device, ())  # type: ignore[call-overload]
 
+    @property
+    def index_variable(self) -> str:
+        """The variable that names the maker's own package index, if the build is only there."""
+        needed = self.device == "gpu" and self.framework.manifest.gpu_build.own_index
+        return "SAMESTEP_INDEX_" + re.sub(r"\W", "_", self.framework.name.upper()) if needed else ""
+
+    @property
+    def index(self) -> str:
+        return os.environ.get(self.index_variable, "")
+
+    @property
+    def sources(self) -> dict[str, str]:
+        """uv's settings for this environment alone."""
+        settings = uv_settings()
+        if self.index:  # it also lists a few versions of NumPy and others, and by default uv would look no further
+            indexes = f"{self.index} {settings.get('UV_INDEX', '')}".strip()
+            settings |= {"UV_INDEX": indexes, "UV_INDEX_STRATEGY": "unsafe-first-match"}
+        return settings
+
     def resolve(self, folder: Path, python: Path) -> tuple[str, ...]:
         """Write the list of packages for this interpreter into `folder`.
 
@@ -108,14 +131,14 @@ class Environment:
         if not pins.fit_this_machine(self.direct):
             raise Unavailable(f"{self.framework.manifest.title} has no build for {_platform()}")
         (folder / "requirements.txt").write_text(self.requirements)
-        command = ["pip", "compile", "--no-header", "--python", str(python), "requirements.txt", "-o", "resolved.txt"]
+        command = ["pip", "compile", "--no-header", "--python", str(python), "requirements.txt", "-o", RESOLVED]
         if self.is_other_version:  # uv keeps what its output already holds where it can, so little else changes
-            (folder / "resolved.txt").write_text(f"{self.direct}\n{self.transitive}")
+            (folder / RESOLVED).write_text(f"{self.direct}\n{self.transitive}")
             command += ["--only-binary", ":all:"]  # a build from source takes long, and times this machine's compiler
         else:
             (folder / "constraints.txt").write_text(f"# From {self.constraints_file.name}\n{self.transitive}")
             command += ["-c", "constraints.txt"]
-        listed = "-r", "requirements.txt", "-c", "resolved.txt"
+        listed = "-r", "requirements.txt", "-c", RESOLVED
         # The options choose a vendor's own index, which a machine that has its own source of wheels may lack.
         if self.options and not any(name in os.environ for pair in _PIP_SETTINGS.items() for name in pair):
             try:
@@ -142,11 +165,26 @@ class Environment:
         (folder / _RECORD).write_text(json.dumps(record))
 
     def _uv(self, folder: Path, *arguments: str) -> None:
-        if (said := run_uv(folder, *arguments, environment=uv_settings() | dict(os.environ))) is None:
+        if (said := run_uv(folder, *arguments, environment=os.environ | self.sources)) is None:
             return
         if not self.framework.version and re.search(_NO_BUILD, said):
             raise Unavailable(f"{self.framework.label} has no build for {_platform()}: {said}")
+        if self.index_variable and not self.index and "No solution found" in said:
+            raise Unavailable(
+                f"{self.framework.manifest.title}'s GPU build is only on its maker's own package index; "
+                f"set {self.index_variable} to the address that its installation guide gives for your CUDA version"
+            )
         raise Failed(f"{self.framework.label} didn't install: {said}")
+
+
+def _is_whole(folder: Path) -> bool:
+    return _was_whole(folder, (folder / ".complete").stat().st_mtime_ns)
+
+
+@remembered
+def _was_whole(folder: Path, build: int) -> bool:
+    """Once for each build, since looking takes up to a third of a second, and every case asks."""
+    return is_whole(folder)
 
 
 def environments_folder() -> Path:
@@ -154,8 +192,9 @@ def environments_folder() -> Path:
 
 
 def uv_settings() -> dict[str, str]:
-    """The user's settings of pip, under uv's names."""
-    return {ours: ",".join(os.environ[pips].split()) for pips, ours in _PIP_SETTINGS.items() if pips in os.environ}
+    """Where the user has told uv, or else pip, to find packages."""
+    from_pip = {ours: ",".join(os.environ[pips].split()) for pips, ours in _PIP_SETTINGS.items() if pips in os.environ}
+    return from_pip | {name: os.environ[name] for name in _UV_SETTINGS if name in os.environ}
 
 
 def run_uv(folder: Path, *arguments: str, environment: Mapping[str, str] | None = None) -> str | None:

@@ -1,12 +1,14 @@
 """A framework's folder: its manifest and its pins."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 import msgspec
+from packaging.specifiers import SpecifierSet
 
 from samestep import catalog
 from samestep.cache import digest
@@ -40,12 +42,21 @@ class Overview(Record, frozen=True):
     distributed_engine: str = ""
 
 
+class GpuBuild(Record, frozen=True):
+    """The limits of what requirements-gpu.txt installs."""
+
+    own_index: bool = False  # it is only on its maker's package index
+    newest_kernels: tuple[int, int] | None = None  # their compute capability, where it can't compile newer ones
+    beyond_kernels: dict[str, str] = msgspec.field(default_factory=dict)  # variables for a card above that
+
+
 class Manifest(Record, frozen=True):
     title: str
     precisions: dict[Device, tuple[Literal["fp32", "tf32", "bf16"], ...]]
     python: str = ">=3.11"
     styles: tuple[Literal["stock", "tuned"], ...] = ("stock", "tuned")
     uv_options: dict[Device, tuple[str, ...]] = msgspec.field(default_factory=dict)
+    gpu_build: GpuBuild = msgspec.field(default_factory=GpuBuild)
     environment: dict[str, str] = msgspec.field(default_factory=dict)
     recipes: dict[str, Recipe] = msgspec.field(default_factory=dict)
     overview: Overview = Overview()
@@ -57,6 +68,7 @@ class Framework:
     folder: Path
     manifest: Manifest
     version: str = ""  # only where the user asked for one
+    variables: Mapping[str, str] = field(default_factory=dict)  # for its workers, over those of the manifest
 
     @property
     def label(self) -> str:
@@ -78,6 +90,10 @@ def load_framework(choice: str) -> Framework:
         raise BadInput(f"{version!r} is not a version; write it like {name}==1.2.3")
     with at(f"{folder.name}/framework.toml"):
         manifest = convert(read_toml(folder / "framework.toml"), Manifest)
+        try:
+            SpecifierSet(manifest.python)
+        except ValueError:
+            raise BadInput(f'`python` takes a range like ">=3.11,<3.15", not {manifest.python!r}') from None
     if not (folder / "adapter.py").is_file():
         raise BadInput(f"{folder.name} has no adapter.py; see docs/adding-a-framework.md")
     return Framework(folder.name, folder, manifest, version)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -225,6 +226,22 @@ def test_an_engine_that_isnt_running_gets_the_fix(samestep, tmp_path):
     settings = {"SAMESTEP_ENGINE": "docker", "DOCKER_HOST": f"unix://{tmp_path}/no.sock"}
     done = samestep("run", "--container", env=os.environ | settings)
     assert done.returncode == 2 and "systemctl start docker" in done.stderr and done.stderr.count("\n") == 1
+
+
+@pytest.mark.parametrize("has_buildx", [True, False])
+def test_docker_builds_with_buildkit_or_gets_the_fix(samestep, tmp_path, has_buildx):
+    (client := tmp_path / "docker").write_text(
+        f'#!/bin/sh\ncase $1 in buildx) {str(has_buildx).lower()};; build) echo "BuildKit: $DOCKER_BUILDKIT";; esac\n'
+    )
+    client.chmod(0o755)
+    done = samestep("image", "build", "--framework", "numpy", env=os.environ | {"SAMESTEP_ENGINE": str(client)})
+    assert ("BuildKit: 1" if has_buildx else "install the package docker-buildx") in done.stderr
+    assert (done.returncode == 0) == has_buildx
+
+
+def test_no_service_of_compose_waits_for_mxnet_which_arm_lacks():
+    text = (catalog.ROOT / "docker/compose.yaml").read_text()
+    assert sorted(re.findall(r"depends_on: { (\w+)", text)) == sorted(catalog.frameworks().keys() - {"mxnet"})
 
 
 def test_container_and_python_exclude_each_other(samestep):

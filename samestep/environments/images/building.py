@@ -11,16 +11,15 @@ from samestep import catalog
 from samestep.environments.images.contents import PACKAGE
 from samestep.environments.images.engine import BUILD_OPTIONS, words_of
 from samestep.environments.images.image import Image
-from samestep.environments.installing import uv_settings
+from samestep.environments.installing import Environment
 from samestep.errors import Failed
 from samestep.tether import scratch_folder
-
-_INDEX_SETTINGS = ("UV_DEFAULT_INDEX", "UV_INDEX", "UV_INDEX_STRATEGY", "UV_FIND_LINKS")
 
 
 def build(image: Image) -> None:
     """The engine's progress goes to standard error. Raises Failed."""
     framework = image.framework
+    image.engine.check_builder()
     with scratch_folder() as scratch:
         context = scratch / "context"
         _assemble(context, framework.folder)
@@ -32,11 +31,12 @@ def build(image: Image) -> None:
             f"--tag={image.name}",
             f"--label=org.opencontainers.image.version={importlib.metadata.version('samestep')}",
             *(f"--build-arg={key}={value}" for key, value in arguments.items()),
-            *_sources(scratch),
+            *_sources(Environment(framework, image.device).sources, scratch),
             *words_of(BUILD_OPTIONS),
             str(context),
         ]
-        if subprocess.run(command, stdin=subprocess.DEVNULL, stdout=sys.stderr).returncode:
+        environment = os.environ | {"DOCKER_BUILDKIT": "1"}  # not the default before Docker 23
+        if subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, stdout=sys.stderr).returncode:
             raise Failed(f"{image.name} didn't build; the cause is in the engine's output above")
 
 
@@ -52,9 +52,8 @@ def _assemble(context: Path, framework: Path) -> None:
     shutil.copytree(framework, context / "frameworks" / framework.name, ignore=ignore)
 
 
-def _sources(scratch: Path) -> list[str]:
+def _sources(settings: dict[str, str], scratch: Path) -> list[str]:
     """Options that let the build find packages where this machine does. None of it stays in the image."""
-    settings = uv_settings() | {name: os.environ[name] for name in _INDEX_SETTINGS if name in os.environ}
     links = list(filter(None, settings.pop("UV_FIND_LINKS", "").split(",")))
     options = [f"--build-context=wheels={Path(link).absolute()}" for link in links if Path(link).is_dir()][:1]
     if addresses := [link for link in links if link.startswith(("http://", "https://"))]:

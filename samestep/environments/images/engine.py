@@ -17,6 +17,7 @@ PATIENCE = 120  # seconds, for anything but a build or a worker
 class Engine:
     command: tuple[str, ...]
     rootless: bool = False
+    podman: bool = False  # also under the name `docker`
 
     def __str__(self) -> str:
         return shlex.join(self.command)
@@ -41,8 +42,19 @@ class Engine:
         return ["--rm", "--pull=never", "--network=none", f"--user={user}", *security]
 
     def gpu(self, card: str) -> str:
-        podman = any("podman" in word for word in self.command)
-        return f"--device=nvidia.com/gpu={card}" if podman else f"--gpus=device={card}"
+        return f"--device=nvidia.com/gpu={card}" if self.podman else f"--gpus=device={card}"
+
+    def check_builder(self) -> None:
+        """Raise Failed unless it can build with mounts, secrets and named contexts."""
+        if self.podman:
+            return
+        try:
+            self.ask("buildx", "version")
+        except Failed:
+            raise Failed(
+                "the images need BuildKit, and this Docker lacks its buildx plugin; install the package "
+                f"docker-buildx or docker-buildx-plugin, or use Podman with {ENGINE}=podman"
+            ) from None
 
 
 def find_engine() -> Engine:
@@ -59,7 +71,8 @@ def find_engine() -> Engine:
         raise BadInput(
             f"{error}; start the engine (for Docker, `sudo systemctl start docker`), or choose another with {ENGINE}"
         ) from None
-    return Engine(command, rootless=bool(re.search(r'"rootless": ?true|name=rootless', facts)))
+    rootless = bool(re.search(r'"rootless": ?true|name=rootless', facts))
+    return Engine(command, rootless, podman='"buildahVersion"' in facts)
 
 
 def words_of(setting: str) -> list[str]:

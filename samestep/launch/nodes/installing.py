@@ -4,6 +4,7 @@ import platform
 from dataclasses import dataclass
 from pathlib import Path
 
+from samestep.environments import integrity
 from samestep.environments.installing import Environment, complaint
 from samestep.errors import Failed
 from samestep.launch.nodes.agent import chunks
@@ -27,7 +28,8 @@ class Installation:
 
     @property
     def complete(self) -> bool:
-        return all(self._ask("exists", path=path) for path in (f"{self.folder}/.complete", self.python))
+        check = ["python3", "-I", "-c", Path(integrity.__file__).read_text(encoding="utf-8"), self.folder]
+        return bool(self._ask("exists", path=f"{self.folder}/.complete")) and self._ask("run", command=check) is None
 
     def build(self) -> None:
         environment, uv = self.environment, [self._uv(), "--quiet", "--color", "never"]
@@ -36,11 +38,14 @@ class Installation:
         self.node.write(f"{self.node.host.scratch}/constraints.txt", [constraints.encode()])
         base = "--python-preference", "system", "--python", environment.python_request
         listed = "-r", "requirements.txt", "-c", "constraints.txt"
-        install = [*uv, "pip", "install", "--compile-bytecode", "--python", self.python, *listed]
+        install = [*uv, "pip", "install", "--compile-bytecode", "--reinstall", "--python", self.python, *listed]
         said = self._ask("run", command=[*uv, "venv", "--no-project", "--allow-existing", *base, self.folder])
         # The options choose a vendor's own index, which a host behind a mirror may lack.
         if said is None and (not environment.options or self._ask("run", command=[*install, *environment.options])):
             said = self._ask("run", command=install)
+        if said is None:
+            freeze = [uv[0], "pip", "freeze", "--python", self.python]
+            said = self._ask("run", command=["sh", "-c", '"$@" >"$0"', f"{self.folder}/{integrity.RESOLVED}", *freeze])
         if said is not None:
             raise Failed(f"{environment.framework.label} didn't install on {self.node}: {complaint(said)}")
         self.node.write(f"{self.folder}/.complete", [])
