@@ -26,6 +26,7 @@ class Training(Record, frozen=True):
 
 class Pretrained(Record, frozen=True):
     weights: str
+    revision: str | None = None
     size: Count | None = None
     mean: tuple[float, ...] = (0.0,)
     deviation: tuple[Positive, ...] = (1.0,)

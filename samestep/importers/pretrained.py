@@ -1,5 +1,6 @@
 """Pretrained weights, from a hub or a file into the harness's layout."""
 
+import hashlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -32,27 +33,31 @@ def pretrained_weights(model: Model, layers: tuple[Layer, ...]) -> Path:
                 raise BadInput(f"`{name}` needs one value, or one for each of the {channels} channels")
         if model.frozen and not any(layer.weights for layer in walk(layers[:-1])):
             raise BadInput("`frozen` needs layers with weights before the classifier")
-        file = _fetch(model.pretrained.weights, model.file.parent)
-        key = cache.digest(str(file), file.stat().st_mtime_ns, layers, Path(__file__).read_bytes())
+        file = _fetch(model.pretrained.weights, model.pretrained.revision, model.file.parent)
+        with file.open("rb") as stream:
+            content = hashlib.file_digest(stream, "sha256").hexdigest()
+        key = cache.digest(content, layers, Path(__file__).read_bytes())
         folder = cache.root() / "pretrained" / key
         return cache.built(folder, lambda _: save_weights(folder / "weights.npz", _read(file, layers))) / "weights.npz"
 
 
-def _fetch(name: str, beside: Path) -> Path:
+def _fetch(name: str, revision: str | None, beside: Path) -> Path:
     file = beside / Path(name).expanduser()
     if file.is_file():
+        if revision:
+            raise BadInput(f"`revision` is for a model on the Hugging Face Hub, and {name} is a file; remove it")
         return file.resolve()
     if name.endswith(".safetensors"):
         raise BadInput(f"there is no file {name} beside the model file")
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     try:
-        copy = try_to_load_from_cache(name, "model.safetensors")
-        return Path(copy if isinstance(copy, str) else hf_hub_download(name, "model.safetensors"))
-    except (OSError, ValueError) as error:
+        copy = try_to_load_from_cache(name, "model.safetensors", revision=revision)
+        return Path(copy if isinstance(copy, str) else hf_hub_download(name, "model.safetensors", revision=revision))
+    except Exception as error:  # its HTTP client and its Xet client each have errors of their own
         raise BadInput(
-            f"can't download {name} from huggingface.co ({type(error).__name__}); "
-            "check the name, or set `weights` to a .safetensors file"
+            f"can't download {name} from the Hugging Face Hub ({type(error).__name__}); check the connection, "
+            f"the name{' and `revision`' if revision else ''}, or set `weights` to a .safetensors file"
         ) from None
 
 
