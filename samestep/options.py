@@ -50,6 +50,7 @@ DATA = Option("--data", "NAME", "a dataset's name, file or folder (default: the 
 LABEL = Option("--label", "COLUMN", "the label column's name or position (default: label, class, target or the last)")
 DEVICE = Option("--device", "DEVICE", "cpu or gpu (default: cpu)", repeatable=True)
 PYTHON = Option("--python", "NAME=PATH", "run this framework in an interpreter you already have", repeatable=True)
+ENV = Option("--env", "NAME[=VALUE]", "give the workers this environment variable, such as CC", repeatable=True)
 CONTAINER = Option("--container", None, "run the workers in the frameworks' images, through Docker or Podman")
 DEADLINE = Option("--deadline", "SECONDS", "how long a worker may stay silent, beyond its arithmetic (default: 180)")
 
@@ -73,6 +74,7 @@ SELECT = (
     Option("--batch-size", "N", "examples in a step (default: the model's own)", repeatable=True),
     *NODES,
     PYTHON,
+    ENV,
     CONTAINER,
     DEADLINE,
 )

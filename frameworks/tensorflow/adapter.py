@@ -1,5 +1,7 @@
 """TensorFlow, with Keras's layers."""
 
+import ctypes
+
 import keras
 import tensorflow as tf
 
@@ -30,8 +32,16 @@ def _prepare_gpu() -> dict[str, str]:
         )
     tf.config.set_visible_devices(gpus[0], "GPU")
     tf.config.experimental.set_memory_growth(gpus[0], True)  # or its peak memory is always the whole card
-    build = tf.sysconfig.get_build_info()
-    return {"cuda": str(build["cuda_version"]), "cudnn": str(build["cudnn_version"])}
+    return _cuda_versions()
+
+
+def _cuda_versions() -> dict[str, str]:
+    """The build information lacks them, but TensorFlow's library passes these calls on to the copies that it loads."""
+    library, cuda = ctypes.CDLL(f"{tf.sysconfig.get_lib()}/libtensorflow_framework.so.2"), ctypes.c_int()
+    library.cudaRuntimeGetVersion(ctypes.byref(cuda))
+    cudnn = library.cudnnGetVersion()
+    major, rest = divmod(cudnn, 10000 if cudnn >= 90000 else 1000)  # cuDNN 9 added a digit
+    return {"cuda": f"{cuda.value // 1000}.{cuda.value % 1000 // 10}", "cudnn": f"{major}.{rest // 100}.{rest % 100}"}
 
 
 def trainer(job: Job, weights: Weights, inputs: Array, labels: Array) -> Trainer:

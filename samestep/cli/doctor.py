@@ -9,6 +9,7 @@ from samestep.errors import Unavailable
 from samestep.launch.card import find_card
 from samestep.launch.cores import CAN_PIN, quota, usable_cores
 from samestep.launch.launchers import Places
+from samestep.launch.variables import choose_variables
 from samestep.launch.workers import BLAS_OVERRIDES
 from samestep.measure.case import Case
 from samestep.report.terminal.console import Footnotes, make_console, make_table, print_failure_hint
@@ -29,7 +30,15 @@ def main(given: Options) -> int:
         for framework in frameworks
         for device in choices(given, "device", options.DEVICES) or options.DEVICES
     ]
-    plan = Plan(cases, "verify", Places(choose_pythons(given, frameworks), deadline=choose_deadline(given)))
+    plan = Plan(
+        cases,
+        "verify",
+        Places(
+            choose_pythons(given, frameworks),
+            deadline=choose_deadline(given),
+            variables=choose_variables(given.get("env")),
+        ),
+    )
     _print_machine(console)
     with Progress() as progress:
         scheduler = Scheduler(plan, progress)

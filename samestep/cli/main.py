@@ -50,7 +50,7 @@ COMMANDS = {
     "doctor": Command(
         "doctor",
         "try each framework on each device, and explain what fails",
-        (options.FRAMEWORK, options.DEVICE, options.PYTHON, options.DEADLINE),
+        (options.FRAMEWORK, options.DEVICE, options.PYTHON, options.ENV, options.DEADLINE),
     ),
     "list": Command(
         "listing",

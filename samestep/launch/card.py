@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass
 from typing import Any
 
+from samestep.environments.manifest import Manifest
 from samestep.errors import Unavailable
 
 AMPERE = 8, 0  # the first cards with arithmetic in tf32 and bf16
@@ -31,6 +32,18 @@ class Card:
                 f"{precision} needs a card of compute capability 8.0 or higher, and that of the {self.name} "
                 f"is {self.compute_capability}; use --precision fp32"
             )
+
+    def variables_for(self, manifest: Manifest) -> dict[str, str]:
+        """What the pinned build needs on this card. Kernels run on later cards too, but only of their generation."""
+        newest = manifest.gpu_build.newest_kernels
+        if not (newest and self.capability and self.capability > newest):
+            return {}
+        if self.capability[0] > newest[0]:
+            raise Unavailable(
+                f"{manifest.title}'s build has kernels up to compute capability {newest[0]}.{newest[1]}, and the "
+                f"{self.name} has {self.compute_capability}; use an older card, or a build of your own with --python"
+            )
+        return manifest.gpu_build.beyond_kernels
 
 
 def visible_card() -> str:

@@ -51,6 +51,8 @@ class Channel:
             reply = json.loads(line)
         except ValueError:
             raise Failed(f"the interpreter printed {line[:80]!r} instead of an answer") from None
+        if name == "start" and "from LD_PRELOAD cannot be preloaded" in self._tail():  # the loader only warns
+            raise Failed("a library in --env LD_PRELOAD can't be loaded; check its path where the worker runs")
         if "result" in reply:
             return reply["result"]
         if reply["status"] == "crashed":
@@ -98,16 +100,6 @@ class LocalChannel(Channel):
             self._pause.close()
             self._pause = None
 
-    def children_cpu_seconds(self) -> float:
-        """What the worker's children have used so far, the ended ones too. The system counts in steps of 10 ms."""
-        seconds = 0.0
-        for process in self._family():
-            with contextlib.suppress(psutil.Error):
-                times = process.cpu_times()
-                seconds += times.children_user + times.children_system
-                seconds += 0 if process.pid == self.process.pid else times.user + times.system
-        return seconds
-
     def call(self, name: str, deadline: float, **arguments: object) -> Any:
         self.resume()
         return super().call(name, deadline, **arguments)
@@ -118,21 +110,11 @@ class LocalChannel(Channel):
         self.resume()
         super().close()
 
-    def _family(self) -> set[psutil.Process]:
-        """The worker's descendants, and its session, which still holds those whose parents have ended."""
-        if self.process.returncode is not None:  # its number may be another's by now
-            return set()
-        family = set(psutil.Process(self.process.pid).children(recursive=True))
-        for pid in psutil.pids():
-            with contextlib.suppress(OSError, psutil.Error):
-                if os.getsid(pid) == self.process.pid:
-                    family.add(psutil.Process(pid))
-        return family
-
     def _other_groups(self) -> set[int]:
         """The process groups that the worker's children made for themselves."""
         groups = set()
-        for process in self._family():
-            with contextlib.suppress(OSError):
-                groups.add(os.getpgid(process.pid))
+        if self.process.returncode is None:  # or its number may be another's by now
+            for child in psutil.Process(self.process.pid).children(recursive=True):
+                with contextlib.suppress(ProcessLookupError):
+                    groups.add(os.getpgid(child.pid))
         return groups - {self.process.pid}

@@ -6,19 +6,17 @@ from pathlib import Path
 
 import psutil
 
+from samestep.launch.nodes.agent import physical_cores
+
 CAN_PIN = hasattr(os, "sched_setaffinity")
 
 
 def usable_cores(system: Path = Path("/")) -> list[int]:
-    """One CPU number for each physical core within the affinity mask, no more than the quota pays for."""
+    """One CPU number for each physical core within the affinity mask, the best first, as far as the quota goes."""
     if not CAN_PIN:
         return list(range(psutil.cpu_count(logical=False) or 1))
-    cores: dict[str, int] = {}
-    for cpu in sorted(os.sched_getaffinity(0)):
-        siblings = system / f"sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list"
-        cores.setdefault(siblings.read_text() if siblings.exists() else str(cpu), cpu)
     limit = quota(system)
-    return list(cores.values())[: None if limit is None else max(1, int(limit))]
+    return physical_cores(system)[: None if limit is None else max(1, int(limit))]
 
 
 def quota(system: Path = Path("/")) -> float | None:

@@ -17,6 +17,8 @@ _SYSTEM_LIBRARIES = {  # Debian's and Fedora's packages
     "libGL": ("libgl1", "mesa-libGL"),
 }
 
+_CUDA_LIBRARY = r"lib(cudart|cublas|cudnn|cufft|cusolver|cusparse|curand|nccl|nvrtc|nvToolsExt)\w*\.so[.\d]*"
+
 _MEMORY = {
     "out of memory on the GPU": r"CUDA out of memory|CUDA_ERROR_OUT_OF_MEMORY|CUDA error: out of memory|"
     r"cudaMalloc.*out of memory|Out of memory error on GPU|OOM when allocating.*GPU|"
@@ -35,10 +37,11 @@ _SETUP = {
         r"Loaded runtime CuDNN library|cuDNN version incompatibility|CUDNN_STATUS_(SUBLIBRARY_)?VERSION_MISMATCH"
     ),
     "the CUDA libraries that were loaded don't fit this build; take other copies off LD_LIBRARY_PATH": (
-        r"undefined symbol: (__nvJitLink|cublas|cuda|nccl)|Outdated cu\w+ installation|"
-        r"lib(cudart|cublas|cudnn|cufft|cusolver|cusparse|curand|nccl|nvrtc)\w*\.so[.\d]*: cannot open"
+        r"undefined symbol: (__nvJitLink|cublas|cuda|nccl)|Outdated cu\w+ installation"
     ),
-    "this build has no kernels for the card's compute capability; use another version": r"no kernel image is available",
+    "this build has no kernels for the card's compute capability; use another version": (
+        r"no kernel image is available|invalid value for --gpu-architecture"
+    ),
 }
 
 
@@ -52,6 +55,8 @@ def explain(error: str, log: str) -> NoTiming:
     for reason, pattern in _SETUP.items():
         if re.search(pattern, evidence):
             return Unavailable(reason)
+    if missing := re.search(f"{_CUDA_LIBRARY}(?=: cannot open)", evidence):
+        return Unavailable(f"{missing[0]} is missing; install that version, and add its folder to LD_LIBRARY_PATH")
     if missing := re.search(r"(lib[\w+-]+)\.so[.\d]*(?=: cannot open shared object)", f"{error}\n{log}"):
         if packages := _SYSTEM_LIBRARIES.get(missing[1]):
             fix = "run `sudo apt-get install {}` or `sudo dnf install {}`".format(*packages)

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
+from samestep.cache import digest
 from samestep.environments.images.engine import Engine
 from samestep.environments.images.image import Image
 from samestep.environments.installing import Environment, installation_costs, installed
@@ -14,6 +15,7 @@ from samestep.errors import Unavailable
 from samestep.launch.card import find_card
 from samestep.launch.container import ContainerLauncher
 from samestep.launch.cores import CAN_PIN, usable_cores
+from samestep.launch.nodes.agent import efficiency_cores
 from samestep.launch.nodes.launchers import EmulatedLauncher, HostsLauncher, check_nodes
 from samestep.launch.nodes.settings import Settings
 from samestep.launch.workers import DEADLINE, Worker, start_worker
@@ -52,6 +54,26 @@ class LocalLauncher:
 
 
 @dataclass(frozen=True)
+class _Remarked:
+    """A launcher whose results need a remark: its workers have unusual variables or cores."""
+
+    launcher: Launcher
+    notes: list[str]
+    variables: Mapping[str, str]
+
+    @property
+    def identity(self) -> str:
+        return f"{self.launcher.identity} {digest(dict(self.variables))}"
+
+    def start(self, job: Job) -> AbstractContextManager[Worker]:
+        return self.launcher.start(job)
+
+    def fields(self) -> Fields:
+        fields = self.launcher.fields()
+        return fields | {"notes": [*fields.get("notes", []), *self.notes]}
+
+
+@dataclass(frozen=True)
 class Places:
     """Where a run's workers run. By default that is on this machine, in environments that samestep installs."""
 
@@ -59,6 +81,7 @@ class Places:
     engine: Engine | None = None  # with --container
     cluster: Settings = field(default_factory=Settings)
     deadline: float = DEADLINE
+    variables: Mapping[str, str] = field(default_factory=dict)  # from --env
 
     def launcher(
         self,
@@ -71,7 +94,22 @@ class Places:
         nodes: int = 1,
     ) -> Launcher:
         """Make ready whatever such workers need, or raise NoTiming."""
-        environment, cluster = Environment(framework, device, distributed=nodes > 1), self.cluster
+        variables, notes = dict(self.variables), []
+        if device == "gpu" and nodes == 1 and not self.cluster.hosts:
+            card = find_card()
+            card.check_precision(precision)
+            if framework.name not in self.pythons:  # the user's own build may have other kernels
+                variables = card.variables_for(framework.manifest) | variables
+        if variables:  # not their values, which may be secrets
+            notes.append(f"The workers were given these environment variables: {', '.join(sorted(variables))}.")
+        if not self.cluster.hosts and efficiency_cores().intersection(usable_cores()[: threads * nodes]):
+            notes.append("Efficiency cores were used, which are slower than this processor's others.")
+        environment = Environment(replace(framework, variables=variables), device, distributed=nodes > 1)
+        launcher = self._launcher(environment, threads, nodes, announce)
+        return _Remarked(launcher, notes, variables) if notes else launcher
+
+    def _launcher(self, environment: Environment, threads: int, nodes: int, announce: Announce) -> Launcher:
+        framework, cluster = environment.framework, self.cluster
         if nodes > 1 or cluster.hosts:
             check_nodes(environment)
         if cluster.hosts:
@@ -79,10 +117,8 @@ class Places:
             return HostsLauncher(environment, python, nodes, threads, cluster, self.deadline, announce)
         if (needed := threads * nodes) > len(cores := usable_cores()):
             raise Unavailable(f"it needs {needed} physical cores, and this machine allows {len(cores)}")
-        if device == "gpu":
-            find_card().check_precision(precision)
         if self.engine:
-            return ContainerLauncher(Image(self.engine, framework, device), self.deadline)
+            return ContainerLauncher(Image(self.engine, framework, environment.device), self.deadline)
         python = self.python(environment, announce)
         if nodes > 1:
             shares = [cores[node * threads :][:threads] for node in range(nodes)]

@@ -14,10 +14,10 @@ _SET_ELSEWHERE = {
 }
 
 
-def choose_variables(entries: Iterable[str]) -> dict[str, str]:
+def choose_variables(entries: Iterable[str] | str | None) -> dict[str, str]:
     """From `NAME=VALUE`, or from `NAME` alone for the value that it has here."""
     variables = {}
-    for entry in entries:
+    for entry in [entries] if isinstance(entries, str) else entries or ():
         name, separator, value = entry.partition("=")
         if not re.fullmatch(r"[A-Za-z_]\w*", name):
             raise BadInput(f"--env takes NAME or NAME=VALUE, such as CC=clang, and {name!r} is not a name")

@@ -141,7 +141,8 @@ def start_worker(framework: Framework, python: Path, job: Job, deadline: float =
     """A fresh process on this machine with the framework imported, on `job.threads` cores of its own."""
     command = boot_command(python, usable_cores()[: job.threads] if CAN_PIN else [])
     with scratch_folder() as scratch:
-        environment = {**local_environment(framework, job), "TMPDIR": str(scratch)}  # a killed worker can't tidy up
+        # A killed worker can't remove its own temporary files.
+        environment = local_environment(framework, job) | {"TMPDIR": str(scratch), **framework.variables}
         with open_channel(LocalChannel, framework, command, environment, scratch) as channel:
             yield Worker(channel, framework, job, scratch, deadline)
 
@@ -197,4 +198,5 @@ def job_environment(framework: Framework, job: Job) -> dict[str, str]:
         settings |= framework.manifest.recipes[job.recipe].environment
     # NVML numbers the cards in this order.
     settings |= {"CUDA_VISIBLE_DEVICES": ""} if job.device == "cpu" else {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
-    return {name: value.replace("{threads}", str(job.threads)) for name, value in settings.items()}
+    settings = {name: value.replace("{threads}", str(job.threads)) for name, value in settings.items()}
+    return settings | dict(framework.variables)

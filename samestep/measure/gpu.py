@@ -3,10 +3,21 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 from samestep.launch.card import ask, find_card
 from samestep.results.records import GpuUse
+
+
+@dataclass(frozen=True)
+class Span:
+    """Some steps. A figure is None where NVML gave no answer."""
+
+    seconds: float
+    percent: int | None  # of the time in which a kernel ran
+    joules: float | None
+    memory_bytes: int | None
 
 
 class Meter:
@@ -14,20 +25,18 @@ class Meter:
 
     def __init__(self, device: str) -> None:
         self.card = find_card() if device == "gpu" else None
-        self.before = self.peak = self._ask("MemoryInfo", "used")
+        self.before = self._ask("MemoryInfo", "used")
         self.shared = bool(self._ask("ComputeRunningProcesses"))
-        self.seconds = self.joules = self.busy_seconds = 0.0
+        self.spans: list[Span] = []
 
     @contextmanager
     def watching(self) -> Iterator[None]:
         """Around steps that follow each other closely."""
         energy, began = self._ask("TotalEnergyConsumption"), time.perf_counter()
         yield
-        seconds = time.perf_counter() - began
-        self.seconds += seconds
-        self.busy_seconds += seconds * self._ask("UtilizationRates", "gpu") / 100
-        self.joules += (self._ask("TotalEnergyConsumption") - energy) / 1000
-        self.peak = max(self.peak, self._ask("MemoryInfo", "used"))  # the frameworks' pools never shrink
+        seconds, spent = time.perf_counter() - began, self._ask("TotalEnergyConsumption")
+        joules = None if energy is None or spent is None else (spent - energy) / 1000
+        self.spans.append(Span(seconds, self._ask("UtilizationRates", "gpu"), joules, self._ask("MemoryInfo", "used")))
         self.shared |= len(self._ask("ComputeRunningProcesses") or ()) > 1
 
     def use(self, step_seconds: float) -> GpuUse | None:
@@ -35,15 +44,23 @@ class Meter:
             return None
         if self.shared:
             return GpuUse(card=self.card.name, driver=self.card.driver, shared=True)
-        counted = self.seconds >= 1  # the counters move about ten times a second
+        peak = max((span.memory_bytes or 0 for span in self.spans), default=0)  # the frameworks' pools never shrink
+        busy = _rate([(span.percent * span.seconds, span.seconds) for span in self.spans if span.percent is not None])
+        watts = _rate([(span.joules, span.seconds) for span in self.spans if span.joules is not None])
         return GpuUse(
             card=self.card.name,
             driver=self.card.driver,
-            peak_memory_bytes=self.peak - self.before or None,
-            utilisation=self.busy_seconds / self.seconds if counted and self.busy_seconds else None,
-            joules_per_step=self.joules / self.seconds * step_seconds if counted and self.joules else None,
+            peak_memory_bytes=peak - self.before if self.before is not None and peak > self.before else None,
+            utilisation=busy and busy / 100,
+            joules_per_step=watts and watts * step_seconds,
         )
 
     def _ask(self, figure: str, part: str = "") -> Any:
         answer = ask(f"DeviceGet{figure}", self.card.handle) if self.card else None
-        return 0 if answer is None else getattr(answer, part, answer)
+        return getattr(answer, part, answer)
+
+
+def _rate(amounts_and_seconds: list[tuple[float, float]]) -> float | None:
+    """None for less than a second, since the counters move about ten times in one."""
+    amount, seconds = (sum(pair[place] for pair in amounts_and_seconds) for place in (0, 1))
+    return amount / seconds if seconds >= 1 and amount > 0 else None

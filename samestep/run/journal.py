@@ -19,6 +19,7 @@ class Journal:
             {name: str(path) for name, path in plan.places.pythons.items()},
             bool(plan.places.engine),
             plan.places.cluster,
+            plan.places.variables,
         )
         settings = plan.mode, plan.recipe, plan.target, places
         self.folder = cache.root() / "journals" / cache.digest(cases, settings, this_machine().identity)

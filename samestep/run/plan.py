@@ -15,6 +15,7 @@ from samestep.errors import BadInput, unknown
 from samestep.launch.cores import usable_cores
 from samestep.launch.launchers import Places
 from samestep.launch.nodes.settings import Settings, choose_settings
+from samestep.launch.variables import choose_variables
 from samestep.launch.workers import DEADLINE
 from samestep.measure.case import Case
 from samestep.options import Options, choices, counts, distinct, number, values
@@ -56,7 +57,11 @@ def make_plan(given: Options, mode: Mode = "sample") -> Plan:
         raise unknown("recipe", recipe, sorted(recipes))
     settings: dict[str, Any] = {
         "places": Places(
-            choose_pythons(given, frameworks), choose_engine(given, nodes), cluster, choose_deadline(given)
+            choose_pythons(given, frameworks),
+            choose_engine(given, nodes),
+            cluster,
+            choose_deadline(given),
+            choose_variables(given.get("env")),
         ),
         "repeat": max(counts(given, "repeat"), default=1),
         "target": number(given, "target", 1),

@@ -32,6 +32,7 @@ def main() -> None:
         Path("/proc/self/oom_score_adj").write_text("1000")
     if sys.platform == "linux":  # a worker that was stopped between its turns must wake to see that the driver has died
         ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGCONT)
+    sys.path[:0] = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))  # from --env; -I ignores it
     load_package("samestep", Path(__file__).parents[1] / "__init__.py")
 
     from samestep.worker.server import serve

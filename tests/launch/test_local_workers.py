@@ -12,14 +12,14 @@ import pytest
 from samestep import catalog
 from samestep.run.plan import make_plan
 
-# Three children that spin a little and then sleep: an ordinary one, one in a session of its own, and an orphan.
+# Three children that sleep: an ordinary one, one in a session of its own, and an orphan.
 CHILDREN = """
 
 def prepare(job):
     import subprocess, sys, tempfile
     tempfile.mkdtemp()
-    spin = "import os, time\\nwhile time.process_time() < 0.1: pass\\nprint(os.getpid(), flush=True)\\ntime.sleep(300)"
-    command, pids = [sys.executable, "-S", "-c", spin], []
+    sleep = "import os, time\\nprint(os.getpid(), flush=True)\\ntime.sleep(300)"
+    command, pids = [sys.executable, "-S", "-c", sleep], []
     for prefix, apart in (([], False), ([], True), (["sh", "-c", '"$@" &', "sh"], False)):
         child = subprocess.Popen(prefix + command, stdout=subprocess.PIPE, start_new_session=apart)
         pids.append(child.stdout.readline().decode())
@@ -63,8 +63,6 @@ def test_a_worker_stops_and_wakes_with_all_its_children(parent, small_model, end
         def stopped():
             return sum(each.status() == psutil.STATUS_STOPPED for each in family)
 
-        own = sum(sum(each.cpu_times()[:2]) for each in family[1:])
-        assert own > 0.2 and channel.children_cpu_seconds() == pytest.approx(own, abs=0.05)
         channel.pause()
         assert soon(lambda: stopped() == 4)
         channel.resume()

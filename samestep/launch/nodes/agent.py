@@ -22,6 +22,7 @@ import sys
 import tempfile
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any
@@ -74,12 +75,34 @@ def own_interface() -> tuple[str, str]:
     raise OSError("it has no IPv4 address beside loopback")
 
 
-def physical_cores() -> list[int]:
+def physical_cores(system: Path = Path("/")) -> list[int]:
+    """One CPU number for each usable core, so that the first few are the fastest and share a socket and its memory."""
     cores: dict[str, int] = {}
     for cpu in sorted(os.sched_getaffinity(0)):
-        siblings = Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list")
-        cores.setdefault(siblings.read_text() if siblings.exists() else str(cpu), cpu)
-    return list(cores.values())
+        cores.setdefault(_about(system, f"system/cpu/cpu{cpu}/topology/thread_siblings_list") or str(cpu), cpu)
+    slow = efficiency_cores(system)
+    socket_of = {cpu: _about(system, f"system/cpu/cpu{cpu}/topology/physical_package_id") for cpu in cores.values()}
+    sockets = [name for name, _ in Counter(socket_of.values()).most_common()]
+
+    def place(cpu: int) -> tuple[bool, int, list[int]]:
+        memory = [int(node.name[4:]) for node in system.glob(f"sys/devices/system/cpu/cpu{cpu}/node[0-9]*")]
+        return cpu in slow, sockets.index(socket_of[cpu]), memory
+
+    return sorted(socket_of, key=place)
+
+
+def efficiency_cores(system: Path = Path("/")) -> set[int]:
+    """Intel's are listed. On Arm each core has a capacity, which differs a little between equal cores too."""
+    spans = re.findall(r"(\d+)(?:-(\d+))?", _about(system, "cpu_atom/cpus"))
+    listed = {cpu for first, last in spans for cpu in range(int(first), int(last or first) + 1)}
+    files = system.glob("sys/devices/system/cpu/cpu[0-9]*/cpu_capacity")
+    capacities = {int(file.parent.name[3:]): int(file.read_text()) for file in files}
+    return listed | {cpu for cpu, capacity in capacities.items() if capacity < 0.8 * max(capacities.values())}
+
+
+def _about(system: Path, name: str) -> str:
+    file = system / "sys/devices" / name
+    return file.read_text() if file.exists() else ""
 
 
 class Agent:
