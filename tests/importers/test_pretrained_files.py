@@ -1,6 +1,8 @@
 """Fetching pretrained weights from a hub on this machine's loopback, and keeping them in the cache."""
 
 import hashlib
+import os
+import shutil
 import subprocess
 import sys
 import threading

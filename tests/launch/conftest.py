@@ -6,7 +6,20 @@ import pytest
 
 
 @pytest.fixture
-def ended():
+def soon():
+    """Waits for a condition, and says whether it came true."""
+
+    def wait(condition, seconds=20):
+        deadline = time.monotonic() + seconds
+        while not condition() and time.monotonic() < deadline:
+            time.sleep(0.05)
+        return condition()
+
+    return wait
+
+
+@pytest.fixture
+def ended(soon):
     """Waits for processes to end, and says whether they all did."""
 
     def alive(process):
@@ -15,9 +28,6 @@ def ended():
 
     def wait(processes, seconds=20):
         assert processes
-        deadline = time.monotonic() + seconds
-        while any(map(alive, processes)) and time.monotonic() < deadline:
-            time.sleep(0.05)
-        return not any(map(alive, processes))
+        return soon(lambda: not any(map(alive, processes)), seconds)
 
     return wait

@@ -4,7 +4,6 @@ import os
 import shutil
 import subprocess
 import sys
-import time
 
 import psutil
 import pytest
@@ -46,15 +45,7 @@ def parent(tmp_path):
     return folder
 
 
-def soon(condition):
-    for _ in range(400):
-        if condition():
-            return True
-        time.sleep(0.05)
-    return False
-
-
-def test_a_worker_stops_and_wakes_with_all_its_children(parent, small_model, ended):
+def test_a_worker_stops_and_wakes_with_all_its_children(parent, small_model, ended, soon):
     plan = make_plan({"framework": parent, "model": small_model(), "threads": 1, "python": f"parent={sys.executable}"})
     with plan.places.launcher(plan.cases[0].framework, print).start(plan.cases[0].job("")) as worker:
         channel = worker.channel
@@ -73,7 +64,7 @@ def test_a_worker_stops_and_wakes_with_all_its_children(parent, small_model, end
     assert ended(family)
 
 
-def test_a_killed_driver_leaves_no_stopped_worker_and_no_folder(parent, small_model, ended, tmp_path):
+def test_a_killed_driver_leaves_no_stopped_worker_and_no_folder(parent, small_model, ended, soon, tmp_path):
     (temporary := tmp_path / "temporary").mkdir()
     command, settings = [sys.executable, "-c", DRIVER, parent, small_model()], {"TMPDIR": str(temporary)}
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=os.environ | settings) as driver:

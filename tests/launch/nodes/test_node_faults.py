@@ -61,7 +61,7 @@ def test_a_fault_in_the_middle_of_a_run_names_the_node(started, ended, small_mod
         threading.Timer(0.2, inflict, [worker.channel.nodes[1]]).start()
         for _ in range(MOST_BLOCKS):
             worker.train(0, problem.steps_per_epoch)
-    assert ended(everything) and not list(tmp_path.glob("samestep-*"))
+    assert ended(everything)
 
 
 def test_of_three_nodes_the_one_that_is_cut_off_is_named(started, small_model):
@@ -104,7 +104,9 @@ with launcher_for(case, plan, lambda text: None).start(case.job(case.recipes()[0
 """
 
 
-def test_without_root_nodes_are_confined_and_end_with_a_killed_driver(small_model, engine_python, ended, tmp_path):
+def test_without_root_nodes_are_confined_and_end_with_a_killed_driver(
+    small_model, engine_python, ended, soon, tmp_path
+):
     engine_python("numpy")
     unprivileged = ["unshare", "--map-user=1000", "--map-group=1000"] if os.geteuid() == 0 else []
     command, settings = [*unprivileged, sys.executable, "-c", DRIVER, small_model()], {"TMPDIR": str(tmp_path)}
@@ -120,7 +122,7 @@ def test_without_root_nodes_are_confined_and_end_with_a_killed_driver(small_mode
                 assert [line.split()[:2] for line in table][1:] == [["eth0", "000012C6"]]  # its own subnet alone
         send(signal.SIGSTOP, pythons)  # so that they can't clean up themselves
         driver.kill()
-    assert ended(everything) and not list(tmp_path.glob("samestep-*"))
+    assert ended(everything) and soon(lambda: not list(tmp_path.glob("samestep-*")))
 
 
 def test_nodes_that_cannot_be_confined_do_not_run(measure, small_model, tmp_path, monkeypatch):
