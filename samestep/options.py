@@ -50,6 +50,7 @@ DATA = Option("--data", "NAME", "a dataset's name, file or folder (default: the 
 LABEL = Option("--label", "COLUMN", "the label column's name or position (default: label, class, target or the last)")
 DEVICE = Option("--device", "DEVICE", "cpu or gpu (default: cpu)", repeatable=True)
 PYTHON = Option("--python", "NAME=PATH", "run this framework in an interpreter you already have", repeatable=True)
+ENV = Option("--env", "NAME[=VALUE]", "give the workers this environment variable, such as CC", repeatable=True)
 CONTAINER = Option("--container", None, "run the workers in the frameworks' images, through Docker or Podman")
 DEADLINE = Option("--deadline", "SECONDS", "how long a worker may stay silent, beyond its arithmetic (default: 180)")
 
@@ -73,6 +74,7 @@ SELECT = (
     Option("--batch-size", "N", "examples in a step (default: the model's own)", repeatable=True),
     *NODES,
     PYTHON,
+    ENV,
     CONTAINER,
     DEADLINE,
 )
@@ -88,6 +90,8 @@ RUN = (
 )
 TRAIN = (
     EPOCHS,
+    Option("--learning-rate", "RATE", "in place of the model's own"),
+    Option("--seed", "N", "of the initial weights and of each epoch's order (default: 0)"),
     Option("--target", "ACCURACY", "also report the time to this test accuracy, such as 0.87"),
     Option("--output", "DIR", "where curves and final weights go (default: a new folder in trainings/)"),
     RECIPE,

@@ -10,15 +10,16 @@ from samestep.launch.card import find_card
 from samestep.launch.cores import CAN_PIN, quota, usable_cores
 from samestep.launch.launchers import Places
 from samestep.launch.local import BLAS_OVERRIDES
+from samestep.launch.variables import choose_variables
 from samestep.measure.case import Case
 from samestep.report.terminal.console import Footnotes, make_console, make_table, print_failure_hint
 from samestep.report.terminal.progress import Progress
 from samestep.results.machine import this_machine
 from samestep.results.records import Result, exit_status
 from samestep.results.units import size
+from samestep.run.conformance import workload
 from samestep.run.plan import Options, Plan, choices, choose_deadline, choose_frameworks, choose_pythons
 from samestep.run.scheduler import Scheduler
-from samestep.verify.conformance.checks import workload
 
 
 def main(given: Options) -> int:
@@ -29,7 +30,15 @@ def main(given: Options) -> int:
         for framework in frameworks
         for device in choices(given, "device", options.DEVICES) or options.DEVICES
     ]
-    plan = Plan(cases, "verify", Places(choose_pythons(given, frameworks), deadline=choose_deadline(given)))
+    plan = Plan(
+        cases,
+        "verify",
+        Places(
+            choose_pythons(given, frameworks),
+            deadline=choose_deadline(given),
+            variables=choose_variables(given.get("env")),
+        ),
+    )
     _print_machine(console)
     with Progress() as progress:
         scheduler = Scheduler(plan, progress)

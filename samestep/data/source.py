@@ -7,8 +7,8 @@ import msgspec
 import numpy as np
 
 from samestep.data.schema import Input, Schema
-from samestep.reading import Record
 from samestep.graph.records import Array
+from samestep.reading import Record
 
 
 class Wanted(msgspec.Struct, frozen=True):

@@ -7,12 +7,11 @@ from typing import Annotated
 import msgspec
 import numpy as np
 
-from samestep.data.schema import Schema
+from samestep.data.schema import PADDING, Schema
 from samestep.data.source import Contents, Source, Wanted, save_part
 from samestep.errors import BadInput
-from samestep.reading import Count
-from samestep.data.schema import PADDING
 from samestep.graph.records import Array
+from samestep.reading import Count
 
 MAX_VALUES = 4_000_000_000
 MAX_URN = 2**26

@@ -1,12 +1,14 @@
 """A framework's folder: its manifest and its pins."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
+from packaging.specifiers import SpecifierSet
 
 from samestep import catalog
 from samestep.cache import digest
@@ -45,6 +47,14 @@ class Overview(Record, frozen=True):
     distributed_engine: str = ""
 
 
+class GpuBuild(Record, frozen=True):
+    """The limits of what requirements-gpu.txt installs."""
+
+    own_index: bool = False  # it is only on its maker's package index
+    newest_kernels: tuple[int, int] | None = None  # their compute capability, where it can't compile newer ones
+    beyond_kernels: dict[str, str] = msgspec.field(default_factory=dict)  # variables for a card above that
+
+
 class Manifest(Record, frozen=True):
     contract: int
     title: str
@@ -52,6 +62,7 @@ class Manifest(Record, frozen=True):
     python: str = ">=3.11"
     styles: tuple[Literal["stock", "tuned"], ...] = ("stock", "tuned")
     uv_options: dict[Device, tuple[str, ...]] = msgspec.field(default_factory=dict)
+    gpu_build: GpuBuild = msgspec.field(default_factory=GpuBuild)
     environment: dict[str, str] = msgspec.field(default_factory=dict)
     rewrites: tuple[str, ...] = ()  # for every style
     recipes: dict[str, Recipe] = msgspec.field(default_factory=dict)
@@ -67,6 +78,7 @@ class Framework:
     folder: Path
     manifest: Manifest
     version: str = ""  # only where the user asked for one
+    variables: Mapping[str, str] = field(default_factory=dict)  # for its workers, over those of the manifest
 
     @property
     def label(self) -> str:
@@ -100,7 +112,13 @@ def _checked(table: dict[str, Any]) -> Manifest:
             "CHANGELOG.md tells how to move it over"
         )
     manifest = convert(table, Manifest)
-    for name in {name for recipe in ("", *manifest.recipes) for name in manifest.rewrites_for(recipe)} - REWRITES.keys():
+    try:
+        SpecifierSet(manifest.python)
+    except ValueError:
+        raise BadInput(f'`python` takes a range like ">=3.11,<3.15", not {manifest.python!r}') from None
+    for name in {
+        name for recipe in ("", *manifest.recipes) for name in manifest.rewrites_for(recipe)
+    } - REWRITES.keys():
         raise unknown("rewrite", name, REWRITES)
     for recipe in manifest.recipes.values():
         for name in {*recipe.with_operators, *recipe.without_operators} - OPERATORS.keys():

@@ -101,6 +101,12 @@ class Graph:
     def shape(self, name: str) -> Shape:
         return self.tensors[name].shape
 
+    def part(self, *nodes: Node) -> "Graph":
+        """Those nodes alone. Whatever they read from outside is an input, and the last one's outputs are its own."""
+        made = {"", *(name for node in nodes for name in node.outputs)}
+        inputs = dict.fromkeys(name for node in nodes for name in node.inputs if name not in made)
+        return Graph(self.tensors, tuple(inputs), (), (), {}, nodes, nodes[-1].outputs)
+
     def to_json(self) -> dict[str, Any]:
         return {
             **{name: getattr(self, name) for name in ("inputs", "parameters", "buffers", "outputs", "loss", "updates")},

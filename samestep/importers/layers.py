@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -207,7 +207,9 @@ class Conv2d(Kind, frozen=True):
         if channels % self.groups or self.filters % self.groups:
             raise BadInput(f"{self.groups} groups don't divide its {channels} channels and {self.filters} filters")
         kernel = layer.weight("kernel", self.kernel, self.kernel, channels // self.groups, self.filters)
-        return op.conv(x, kernel, layer.weight("bias", self.filters) if self.bias else None, groups=self.groups, **settings)
+        return op.conv(
+            x, kernel, layer.weight("bias", self.filters) if self.bias else None, groups=self.groups, **settings
+        )
 
 
 class Pool(Kind, frozen=True):
@@ -279,7 +281,7 @@ class Residual(Kind, frozen=True):
     def apply(self, x: Value, layer: Layer, stack: Stack) -> Value:
         if stack.depth == MAX_NESTING:
             raise BadInput(f"residual blocks nest at most {MAX_NESTING} deep")
-        inner = Stack(**vars(stack) | {"depth": stack.depth + 1})
+        inner = replace(stack, depth=stack.depth + 1)
         y = inner.place(self.layers, x, layer.layers)
         with at("shortcut"):
             beside = inner.place(self.shortcut, x, layer.shortcut)

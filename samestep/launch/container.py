@@ -16,11 +16,8 @@ from samestep.errors import Failed
 from samestep.launch.card import visible_card
 from samestep.launch.channel import Channel
 from samestep.launch.cores import CAN_PIN, usable_cores
-from samestep.launch.local import BLAS_OVERRIDES
+from samestep.launch.local import BLAS_OVERRIDES, boot_command, open_channel, setup_environment
 from samestep.launch.worker import Worker
-from samestep.launch.local import boot_command
-from samestep.launch.local import setup_environment
-from samestep.launch.local import open_channel
 from samestep.results.records import Fields
 from samestep.tether import scratch_folder
 from samestep.worker.contract import Setup

@@ -1,30 +1,20 @@
 """Starting a worker on this machine, with only the settings that its case calls for."""
 
 import os
-import re
 import shutil
-import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager
-from dataclasses import dataclass, field, replace
-from functools import cache as remembered
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from samestep import cache
-from samestep.environments.manifest import Framework, load_framework
-from samestep.environments.pins import is_version
-from samestep.errors import Failed, NoTiming
-from samestep.launch.channel import Caller, Channel, LocalChannel
+from samestep.environments.manifest import Framework
+from samestep.errors import NoTiming
+from samestep.launch.channel import Channel, LocalChannel
 from samestep.launch.cores import CAN_PIN, usable_cores
-from samestep.tether import scratch_folder
 from samestep.launch.worker import Worker
+from samestep.tether import scratch_folder
 from samestep.worker import boot
-from samestep.worker.contract import Array, Setup, Weights
-from samestep.worker.cost import training_flops
-from samestep.worker.files import Examples, load_weights
+from samestep.worker.contract import Setup
 
 DEADLINE = 180.0
 
@@ -47,7 +37,8 @@ def start_worker(framework: Framework, python: Path, setup: Setup, deadline: flo
     """A fresh process on this machine with the framework imported, on `setup.threads` cores of its own."""
     command = boot_command(python, usable_cores()[: setup.threads] if CAN_PIN else [])
     with scratch_folder() as scratch:
-        environment = {**local_environment(framework, setup), "TMPDIR": str(scratch)}  # a killed worker can't tidy up
+        # A killed worker can't remove its own temporary files.
+        environment = local_environment(framework, setup) | {"TMPDIR": str(scratch), **framework.variables}
         with open_channel(LocalChannel, framework, command, environment, scratch) as channel:
             yield Worker(channel, framework, setup, scratch, deadline)
 
@@ -93,4 +84,5 @@ def setup_environment(framework: Framework, setup: Setup) -> dict[str, str]:
         settings |= framework.manifest.recipes[setup.recipe].environment
     # NVML numbers the cards in this order.
     settings |= {"CUDA_VISIBLE_DEVICES": ""} if setup.device == "cpu" else {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
-    return {name: value.replace("{threads}", str(setup.threads)) for name, value in settings.items()}
+    settings = {name: value.replace("{threads}", str(setup.threads)) for name, value in settings.items()}
+    return settings | dict(framework.variables)

@@ -47,7 +47,13 @@ class Streamed:
 
 class Worker:
     def __init__(self, channel: Caller, framework: Framework, setup: Setup, scratch: Path, deadline: float) -> None:
-        self.channel, self.framework, self.setup, self.scratch, self.deadline = channel, framework, setup, scratch, deadline
+        self.channel, self.framework, self.setup, self.scratch, self.deadline = (
+            channel,
+            framework,
+            setup,
+            scratch,
+            deadline,
+        )
         self._flops = self._batch_size = 0  # of the newest trainer or predictor
         started = self._call("start", folder=str(framework.folder), setup=setup)
         self.import_seconds: float = started["seconds"]

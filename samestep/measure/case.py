@@ -2,42 +2,55 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
-from pathlib import Path
+from functools import cached_property, partial
+
+import numpy as np
 
 from samestep.cache import digest
 from samestep.data.dataset import Dataset
 from samestep.environments.manifest import Framework
+from samestep.graph.cost import parameters, training_flops
+from samestep.graph.optimizer import Optimizer
+from samestep.graph.records import Graph
 from samestep.importers.model_file import Model
+from samestep.importers.network import Network
 from samestep.launch.problem import Problem
 from samestep.results.records import Result
-from samestep.worker.contract import Job, Layer, walk
-from samestep.worker.cost import parameters, training_flops
-from samestep.worker.files import Examples
+from samestep.worker.contract import Setup
+from samestep.worker.files import Examples, whole_batches
 
 
 @dataclass(frozen=True, eq=False)
 class Workload:
     model: Model
     dataset: Dataset
-    layers: tuple[Layer, ...]
+    network: Network
+    optimizer: Optimizer
     batch_size: int
     epochs: int
-    pretrained: Path | None = None  # the pretrained weights, in the harness's layout
+    seed: int = 0
 
     @cached_property
     def problem(self) -> Problem:
-        job = Job(self.layers, self.model.optimizer, self.batch_size, self.dataset.contents.schema.padded)
-        examples = self._normalised(self.dataset.train)
-        # Saved baselines match on this, so it names its parts instead of following every new field of a record.
-        layers = [_settings(layer) for layer in walk(self.layers)]
-        optimizer = job.optimizer.kind, job.optimizer.learning_rate, job.optimizer.momentum
+        network, optimizer, examples = self.network, self.optimizer, self._normalised(self.dataset.train)
+        # Saved baselines match on this, so a field of the optimizer that is left at its default is not in it.
+        basic = optimizer.kind, optimizer.learning_rate, optimizer.momentum
         data = self.dataset.digest, examples.mean, examples.deviation
-        return Problem(job, examples, digest(layers, optimizer, job.batch_size, data, self.model.frozen))
+        computed = basic if optimizer == Optimizer(*basic) else optimizer, self.batch_size, data, bool(network.frozen)
+        return Problem(
+            network.graph_for,
+            partial(network.weights_for, self.seed),
+            optimizer,
+            self.batch_size,
+            examples,
+            whole_batches(np.arange(examples.count), self.batch_size),
+            digest(network.identity, *computed),
+        )
 
-    @property
-    def trained_layers(self) -> tuple[Layer, ...]:
-        return self.layers[-1:] if self.model.frozen else self.layers
+    @cached_property
+    def trained_graph(self) -> Graph:
+        frozen = self.network.frozen
+        return frozen.head.graph_for(self.batch_size) if frozen else self.problem.graph
 
     @property
     def test(self) -> Examples:
@@ -46,11 +59,6 @@ class Workload:
     def _normalised(self, examples: Examples) -> Examples:
         given = self.model.pretrained
         return replace(examples, mean=given.mean, deviation=given.deviation) if given else examples
-
-
-def _settings(layer: Layer) -> dict[str, object]:
-    inside = {"layers": len(layer.layers), "shortcut": len(layer.shortcut)}
-    return {name: value for name, value in (vars(layer) | inside).items() if value}
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,18 +71,19 @@ class Case:
     precision: str = "fp32"
     nodes: int = 1
 
-    def job(self, recipe: str) -> Job:
-        settings = {"style": self.style, "device": self.device, "precision": self.precision, "recipe": recipe}
-        return replace(self.workload.problem.job, threads=self.threads, **settings)  # type: ignore[arg-type]
+    def setup(self, recipe: str) -> Setup:
+        return Setup(
+            style=self.style, recipe=recipe, device=self.device, precision=self.precision, threads=self.threads
+        )
 
-    def recipes(self) -> list[str]:
-        """The ways to run this case, the preferred one first."""
-        kinds = {layer.kind for layer in walk(self.workload.trained_layers)}
-        fitting = [name for name, recipe in self.framework.manifest.recipes.items() if recipe.fits(self.device, kinds)]
+    def recipes(self, graph: Graph | None = None) -> list[str]:
+        """The ways to run this case, or another graph with its settings, the preferred one first."""
+        operators = (graph or self.workload.trained_graph).operators
+        fitting = [name for name, each in self.framework.manifest.recipes.items() if each.fits(self.device, operators)]
         return fitting if self.style == "tuned" and fitting else [""]
 
     def blank_result(self) -> Result:
-        workload, trained = self.workload, self.workload.trained_layers
+        workload, trained = self.workload, self.workload.trained_graph
         return Result(
             framework=self.framework.name,
             title=self.framework.manifest.title,
@@ -88,10 +97,12 @@ class Case:
             precision=self.precision,
             batch_size=workload.batch_size,
             digest=workload.problem.digest,
-            parameters=parameters(workload.layers),
-            flops_per_step=workload.batch_size * training_flops(trained),
-            input_bytes_per_step=workload.batch_size * 4 * math.prod(trained[0].input),
-            steps_per_epoch=workload.problem.steps_per_epoch,
+            parameters=parameters(workload.problem.graph),
+            flops_per_step=training_flops(trained),
+            input_bytes_per_step=sum(4 * math.prod(trained.shape(name)) for name in trained.inputs),
+            steps_per_epoch=workload.problem.batches,
+            learning_rate=workload.optimizer.learning_rate,
+            seed=workload.seed,
             epochs=workload.epochs,
         )
 

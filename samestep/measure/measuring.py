@@ -1,4 +1,4 @@
-"""One case in one worker: verified first, and only then timed."""
+"""One case in one worker: proved first, then timed, and audited before its result counts."""
 
 import statistics
 from collections.abc import Iterator
@@ -10,40 +10,41 @@ import msgspec
 
 from samestep.launch.launchers import Announce, Launcher
 from samestep.launch.problem import Problem
-from samestep.launch.worker import Timed
-from samestep.launch.worker import Worker
+from samestep.launch.worker import Timed, Worker
 from samestep.measure.case import Case
 from samestep.measure.conditions import Watch
+from samestep.measure.epochs import Pass, Schedule, passes
 from samestep.measure.gpu import Meter
-from samestep.measure.sampling import ROUND_SECONDS, Epochs, Rounds, Sample
+from samestep.measure.sampling import ROUND_SECONDS, Rounds, Sample, Walk
 from samestep.measure.training import Training
 from samestep.measure.transfer import extract
 from samestep.results.records import Fields, Mode, Result
+from samestep.verify.audit import Audit
 from samestep.verify.proof import Proof, prove
-from samestep.verify.reference import reference
-from samestep.verify.weights import verification_weights
-from samestep.worker.contract import walk
-from samestep.worker.files import Examples, save_weights
+from samestep.worker.files import Examples
+
+MOST_NAMED = 3
 
 
 @dataclass(frozen=True)
 class Verified:
-    """A worker whose trainer has computed the reference's steps."""
+    """A worker whose trainer has computed the reference's first steps."""
 
     case: Case
     worker: Worker
-    problem: Problem  # under a frozen body: the classifier on its features
+    problem: Problem  # with one epoch's order; under a frozen body, the classifier on its features
     test: Examples
-    warm: Timed  # the last block that it took
+    proof: Proof
     meter: Meter
     fields: Fields
 
     def result(self, timing: Fields) -> Result:
-        fields: Fields = self.fields | timing | {"peak_rss_bytes": self.worker.peak_rss_bytes()}
+        fields: Fields = self.fields | _evidence(self.proof) | timing | {"peak_rss_bytes": self.worker.peak_rss_bytes()}
         if timing:
             fields["gpu"] = self.meter.use(statistics.median(timing["samples"][0]))
         blank = self.case.blank_result()
-        return msgspec.structs.replace(blank, **fields | {"notes": blank.notes + fields.get("notes", [])})
+        notes = [*blank.notes, *fields.get("notes", []), *_notes(blank, self.proof)]
+        return msgspec.structs.replace(blank, **fields | {"notes": notes})
 
 
 @dataclass(frozen=True)
@@ -67,9 +68,13 @@ class Live:
         return self.rounds.take()
 
     def result(self) -> Result:
-        """With the rounds so far, after which there are no more. Raises NoTiming."""
-        sample = self.rounds.sample
-        return self.verified.result(sample.fields() | {"conditions": self.watch.conditions(sample.blocks)})
+        """With the rounds so far, if they pass the audit. There are no more after it. Raises NoTiming."""
+        rounds, sample, audit = self.rounds, self.rounds.sample, Audit(self.worker, self.verified.proof)
+        timing = sample.fields() | {"conditions": self.watch.conditions(sample.blocks)} if sample.blocks else {}
+        result = self.verified.result(timing)  # first, because the audit's memory is not the case's
+        seconds = statistics.median([each.seconds for each in sample.blocks] or [float("inf")])
+        audit.block(audit.step(self.verified.problem.order), rounds.steps, seconds, rounds.single)
+        return result
 
 
 @dataclass(frozen=True)
@@ -83,67 +88,65 @@ class Measurement:
 
     def take(self, recipe: str, mode: Mode) -> Result:
         """Raises NoTiming."""
-        if mode == "sample":
-            with self.live(recipe) as live:
+        if mode in ("full", "train"):
+            with self._verified(recipe, mode) as verified:
+                return verified.result(self._every_epoch(verified, mode) | {"projected": False})
+        with self.live(recipe) as live:
+            if mode == "sample":
                 with live.verified.meter.watching():
                     live.rounds.take_enough()
-                return live.result()
-        with self._verified(recipe, mode) as verified:
-            if mode == "verify":
-                return verified.result({})
-            timing = self._train(verified) if mode == "train" else self._every_epoch(verified)
-            return verified.result(timing | {"projected": False})
+            return live.result()
 
     @contextmanager
     def live(self, recipe: str, round_seconds: float = ROUND_SECONDS) -> Iterator[Live]:
         """Raises NoTiming."""
         with self._verified(recipe, "sample") as verified:
             watch = Watch(self.cores)
-            yield Live(verified, Rounds(*self._epochs(verified, watch), round_seconds), watch)
+            walk = Walk(verified.worker, verified.problem.batches, watch.round)
+            yield Live(verified, Rounds(walk, verified.proof.warm, round_seconds), watch)
 
     @contextmanager
     def _verified(self, recipe: str, mode: Mode) -> Iterator[Verified]:
         case, workload = self.case, self.case.workload
         if case.precision != "fp32":  # honest rounding at a lower precision is larger than a small fault
             replace(self, case=replace(case, precision="fp32")).take(recipe, "verify")
-        problem, test = workload.problem, workload.test
-        if not workload.model.frozen:
-            reference(problem, 0)  # before the worker, so that the two never need memory at once
-        meter = Meter(case.device)
+        problem, test, meter = workload.problem, workload.test, Meter(case.device)
         with self.launcher.start(case.setup(recipe)) as worker:
             fields = self.launcher.fields() | self._identity(worker, recipe)
-            if workload.model.frozen:
+            if workload.network.frozen:
                 features = extract(worker, workload, mode, self.announce)
                 problem, test, fields["extraction"] = features.problem, features.test or test, features.extraction
-            proof = prove(worker, problem)
-            yield Verified(case, worker, problem, test, proof.blocks[-1], meter, fields | _evidence(proof))
+            proof = prove(worker, problem if mode == "sample" else self._schedule(problem).first_pass)
+            yield Verified(case, worker, problem, test, proof, meter, fields)
 
-    def _epochs(self, verified: Verified, watch: Watch) -> tuple[Epochs, Timed]:
-        """The trainer as it is timed, and a block that it has taken."""
-        worker, problem = verified.worker, verified.problem
-        epochs = Epochs(worker, problem.steps_per_epoch, watch.round)
-        if not any(layer.kind == "dropout" for layer in walk(problem.job.layers)):
-            return epochs, verified.warm
-        save_weights(worker.scratch / "unmasked.npz", verification_weights(problem.job))
-        worker.build(problem, worker.scratch / "unmasked.npz")  # now with the framework's own masks
-        epochs.block(1)
-        return epochs, epochs.block(min(2, problem.steps_per_epoch))
+    def _schedule(self, problem: Problem) -> Schedule:
+        return Schedule(problem, self.case.workload.epochs, self.case.workload.seed)
 
-    def _every_epoch(self, verified: Verified) -> Fields:
-        watch, count = Watch(self.cores), self.case.workload.epochs
-        epochs, warm = self._epochs(verified, watch)
-        epochs.position, blocks = 0, []
-        with verified.meter.watching():
-            for epoch in range(1, count + 1):
-                self.announce(f"epoch {epoch} of {count}")
-                blocks.append(epochs.epoch(warm, self.announce))
-        return Sample.of(blocks).fields() | {"conditions": watch.conditions(blocks)}
+    def _every_epoch(self, verified: Verified, mode: Mode) -> Fields:
+        worker, proof, watch, blocks = verified.worker, verified.proof, Watch(self.cores), list[Timed]()
 
-    def _train(self, verified: Verified) -> Fields:
-        assert self.output
-        worker, problem, test, meter = verified.worker, verified.problem, verified.test, verified.meter
-        training = Training(worker, self.case.workload, problem, test, meter, self.announce)
-        return training.run(verified.warm, self.target, self.output / f"{self.case.name}.safetensors")
+        @contextmanager
+        def watching() -> Iterator[None]:
+            with verified.meter.watching(), watch.round():
+                yield
+
+        def timed_passes() -> Iterator[Pass]:
+            walk = Walk(worker, proof.reference.problem.batches, watching)
+            for each in passes(walk, proof, self._schedule(verified.problem), self.announce):
+                blocks.append(each.timed)
+                yield each
+
+        fields: Fields = {}
+        if mode == "train":
+            assert self.output
+            training = Training(worker, self.case.workload, verified.problem, verified.test, self.announce)
+            set_up_seconds = proof.build_seconds + max(0, proof.first_step_seconds - proof.warm.seconds)
+            file = self.output / f"{self.case.name}.safetensors"
+            fields = training.follow(timed_passes(), set_up_seconds, self.target, file)
+        else:
+            for each in timed_passes():
+                self.announce(f"epoch {each.epochs} of {self.case.workload.epochs}")
+        return fields | Sample.of(blocks).fields() | {"conditions": watch.conditions(blocks)}
 
     def _identity(self, worker: Worker, recipe: str) -> Fields:
         versions = dict(worker.versions)
@@ -158,5 +161,18 @@ class Measurement:
 
 
 def _evidence(proof: Proof) -> Fields:
-    names = "update_error", "worst_tensor", "loss_error", "tolerance", "attempts", "build_seconds"
-    return {name: getattr(proof, name) for name in names} | {"first_step_seconds": proof.blocks[0].seconds}
+    return {name: value for name, value in vars(proof).items() if name in Result.__struct_fields__}
+
+
+def _notes(result: Result, proof: Proof) -> Iterator[str]:
+    if proof.attempts > 1:
+        yield (
+            f"{result.framework_name} {result.style} narrowly missed the reference at first, as it does when rounding "
+            f"flips a near-tie, and passed from set {proof.attempts} of the verification weights."
+        )
+    if proof.unchecked:
+        more = f" and {len(proof.unchecked) - MOST_NAMED} more" if proof.unchecked[MOST_NAMED:] else ""
+        yield (
+            f"The gradients of {', '.join(proof.unchecked[:MOST_NAMED])}{more} are zero or lost in rounding, as that "
+            "of a bias before a norm is, so they were only checked to be that small."
+        )

@@ -2,20 +2,20 @@
 
 import math
 import statistics
+import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 from samestep.errors import Failed
-from samestep.launch.worker import Timed
-from samestep.launch.worker import Worker
+from samestep.launch.worker import Timed, Worker
 from samestep.results.records import Fields
 
 ROUND_SECONDS = 0.15
 FEWEST_ROUNDS = 3
 BUDGETS = {"cpu": (0.75, 25), "gpu": (1.5, 300)}  # seconds and rounds; a card's counters need over a second
 SILENT_SECONDS = 60
-SLOW_STEP_SECONDS = 0.5  # beside this, no framework's cost per call matters
+SLOW_STEP_SECONDS = 0.25  # beside this, no framework's cost per call matters
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,8 @@ class Sample:
         }
 
 
-class Epochs:
-    """Walks on through the batches, so that each block meets the memory traffic of a real training."""
+class Walk:
+    """Goes on through the batches, so that each block meets the memory traffic of a real training."""
 
     def __init__(
         self, worker: Worker, batches: int, watching: Callable[[], AbstractContextManager[None]] = nullcontext
@@ -55,18 +55,32 @@ class Epochs:
             raise Failed("the loss diverged; lower the learning rate or scale the inputs")
         return timed
 
-    def epoch(self, warm: Timed, announce: Callable[[str], None]) -> Timed:
-        """One call, as a training makes it; or, where that would be a long silence, a call for each minute."""
-        most = max(1, int(SILENT_SECONDS / (warm.seconds / warm.steps)))
-        parts = []
+    def block_length(self, warm: Timed, seconds: float) -> tuple[float, int]:
+        """The time of a call of one step, and the steps that take `seconds` or more and dwarf that call's own cost.
+
+        It warms the trainer up on the way. `warm` is a step that it has taken.
+        """
+        if warm.seconds > SLOW_STEP_SECONDS and (single := self.block(1).seconds) > SLOW_STEP_SECONDS:
+            return single, min(self.batches, math.ceil(seconds / single))  # and it was not just compiling
+        single = statistics.median(self.block(1).seconds for _ in range(3))
+        enough = max(min(seconds, ROUND_SECONDS), 3 * single)
+        steps = min(self.batches, max(3, math.ceil(enough / single)))
+        while steps < self.batches and (block := self.block(steps)).seconds < 0.8 * enough:
+            steps = min(self.batches, math.ceil(steps * min(10, 1.1 * enough / block.seconds)))
+        return single, min(self.batches, math.ceil(steps * max(1, seconds / enough)))
+
+    def through(self, count: int, steps: int, announce: Callable[[str], None]) -> Timed:
+        """The first `count` batches, in blocks of so many steps."""
+        self.position, parts, heard = 0, [], time.monotonic()
         with self.watching():
-            for start in range(0, self.batches, most):
-                if start:
-                    announce(f"step {start:,} of {self.batches:,}")
-                parts.append(self.block(min(most, self.batches - start)))
+            for start in range(0, count, steps):
+                if time.monotonic() > heard + SILENT_SECONDS:
+                    announce(f"step {start:,} of {count:,}")
+                    heard = time.monotonic()
+                parts.append(self.block(min(steps, count - start)))
         return Timed(
-            self.batches,
-            sum(part.loss * part.steps for part in parts) / self.batches,
+            count,
+            sum(part.loss * part.steps for part in parts) / count,
             sum(part.seconds for part in parts),
             sum(part.busy for part in parts),
             None if parts[0].sent is None else sum(part.sent or 0 for part in parts),
@@ -76,27 +90,22 @@ class Epochs:
 class Rounds:
     """Rounds of a few steps, each projected to an epoch. Making this warms the trainer up."""
 
-    def __init__(self, epochs: Epochs, warm: Timed, seconds: float = ROUND_SECONDS) -> None:
-        """`warm` is the last verified block, and `seconds` about how long a round is to be."""
-        self.epochs, self.sample = epochs, Sample([], [])
-        self.single = warm.seconds / warm.steps  # the seconds of a call of one step
-        if self.single > SLOW_STEP_SECONDS and epochs.block(1).seconds > SLOW_STEP_SECONDS:  # and not just compiling
-            self.steps = 1
-        else:
-            self.single = statistics.median(epochs.block(1).seconds for _ in range(3))
-            self.steps = self._round_steps(warm, max(seconds, 3 * self.single))
+    def __init__(self, walk: Walk, warm: Timed, seconds: float = ROUND_SECONDS) -> None:
+        """`warm` is the last verified step, and `seconds` about how long a round is to be."""
+        self.walk, self.sample = walk, Sample([], [])
+        self.single, self.steps = walk.block_length(warm, seconds)
 
     def take(self) -> float:
         """One more round, and its seconds per step."""
-        with self.epochs.watching():
-            block = self.epochs.block(self.steps)
+        with self.walk.watching():
+            block = self.walk.block(self.steps)
         self.sample.blocks.append(block)
         self.sample.step_seconds.append(self._projected(block))
         return self.sample.step_seconds[-1]
 
     def take_enough(self) -> None:
         """A plain sample."""
-        seconds, most = BUDGETS[self.epochs.worker.setup.device]
+        seconds, most = BUDGETS[self.walk.worker.setup.device]
         blocks = self.sample.blocks
         while len(blocks) < FEWEST_ROUNDS or (sum(each.seconds for each in blocks) < seconds and len(blocks) < most):
             self.take()
@@ -104,22 +113,14 @@ class Rounds:
     def wake(self) -> None:
         """After another process has had the cores: refill their caches, and time a call again."""
         if self.single < SLOW_STEP_SECONDS:
-            self.epochs.block(1)
-            if self.steps < self.epochs.batches:  # an old reading's error would bias every round alike
-                self.single = self.epochs.block(1).seconds
-
-    def _round_steps(self, block: Timed, enough: float) -> int:
-        """Warm up with longer and longer blocks, until one dwarfs both the clock's noise and a single call."""
-        batches = self.epochs.batches
-        steps = min(batches, max(3, math.ceil(enough / (block.seconds / block.steps))))
-        while steps < batches and (block := self.epochs.block(steps)).seconds < 0.8 * enough:
-            steps = min(batches, math.ceil(steps * min(10, 1.1 * enough / block.seconds)))
-        return steps
+            self.walk.block(1)
+            if self.steps < self.walk.batches:  # an old reading's error would bias every round alike
+                self.single = self.walk.block(1).seconds
 
     def _projected(self, block: Timed) -> float:
         """Seconds per step over an epoch, which pays once for what a call costs beside its steps."""
-        if block.steps in (1, self.epochs.batches):
+        if block.steps in (1, self.walk.batches):
             return block.seconds / block.steps
         per_call = max(0, self.single - (block.seconds - self.single) / (block.steps - 1))
         per_call = min(per_call, block.seconds / 2)  # a disturbed `single` must not make a round look free
-        return (block.seconds - per_call) / block.steps + per_call / self.epochs.batches
+        return (block.seconds - per_call) / block.steps + per_call / self.walk.batches

@@ -49,7 +49,9 @@ class Curves(msgspec.Struct, frozen=True, kw_only=True):
 
     seconds: list[float]  # of building, compiling and training so far, without the evaluations
     loss: list[float]
-    test_accuracy: list[float]
+    test_accuracy: list[float] = []
+    test_error: list[float] = []  # instead, where the label is a number
+    epochs: list[int] = []  # after which it was tested, where that was not every one
 
 
 class Extraction(msgspec.Struct, frozen=True, kw_only=True):
@@ -82,6 +84,8 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     input_bytes_per_step: int = 0
     steps_per_epoch: int
     epochs: int
+    learning_rate: float | None = None
+    seed: int = 0
 
     # How it ended
     status: Status = "ok"
@@ -103,7 +107,8 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     worst_tensor: str = ""
     loss_error: float | None = None
     tolerance: float | None = None
-    attempts: int = 0
+    attempts: int = 0  # the sets of weights that it took
+    unchecked: list[str] = []  # the tensors whose gradients were too faint to verify
 
     # The timing
     samples: list[Annotated[list[Seconds], msgspec.Meta(min_length=1)]] = []  # per step: the rounds of each process
@@ -123,6 +128,8 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     # A whole training
     curves: Curves | None = None
     test_accuracy: float | None = None
+    test_error: float | None = None  # the root of the mean squared error, or under that loss the mean absolute one
+    guessing: float | None = None  # the accuracy or error of always answering the training labels' commonest or middle
     target: float | None = None
     seconds_to_target: float | None = None
     predictions_per_second: float | None = None

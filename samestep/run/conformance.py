@@ -1,19 +1,48 @@
 """Runs every check on one adapter, style and device."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cache as remembered
 
 import msgspec
 
 from samestep.errors import NoTiming
 from samestep.launch.launchers import Announce
-from samestep.measure.case import Case
+from samestep.launch.problem import Problem
+from samestep.launch.worker import Worker
+from samestep.measure.case import Case, Workload
 from samestep.results.privacy import scrub
 from samestep.results.records import Result
 from samestep.run.launching import launcher_for
 from samestep.run.plan import Plan
-from samestep.verify.conformance.checks import CHECKS, Check
+from samestep.run.workloads import choose_workloads
+from samestep.verify.conformance.checks import MODELS, own_dropout, steps_and_predictions
+from samestep.verify.conformance.graphs import GRAPHS, sketched
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    run: Callable[[Worker, Problem], None]
+    problem: Problem
+
+
+@remembered
+def workload(model: str) -> Workload:
+    return choose_workloads({"model": MODELS / f"{model}.toml"})[0]
+
+
+@remembered
+def checks() -> list[Check]:
+    models = sorted(file.stem for file in MODELS.glob("*.toml"))
+    return [
+        *(
+            Check(name, own_dropout if name == "dropout" else steps_and_predictions, workload(name).problem)
+            for name in models
+        ),
+        *(Check(name, steps_and_predictions, sketched(*each)) for name, each in GRAPHS.items()),
+    ]
 
 
 def check_adapter(like: Case, plan: Plan, announce: Announce) -> Iterator[Result]:
@@ -23,24 +52,24 @@ def check_adapter(like: Case, plan: Plan, announce: Announce) -> Iterator[Result
         launcher = launcher_for(like, plan, announce)
     except NoTiming:
         return  # the case itself has given the reason
-    for recipe, checks in checks_by_recipe(like).items():
+    for recipe, fitting in checks_by_recipe(like).items():
         with ExitStack() as stack:  # one worker for as long as it passes, so that the framework is imported once
             worker = None
-            for check in checks:
+            for check in fitting:
                 announce(f"conformance of {like.framework.label} {recipe or like.style}: {check.name}")
-                case, outcome = replace(like, workload=check.workload), {}
+                outcome = {}
                 try:
-                    worker = worker or stack.enter_context(launcher.start(case.setup(recipe)))
-                    check.run(worker, case.workload.problem)
+                    worker = worker or stack.enter_context(launcher.start(like.setup(recipe)))
+                    check.run(worker, check.problem)
                 except NoTiming as error:
                     outcome, worker = {"status": error.status, "reason": scrub(str(error))}, None
                     stack.close()
-                yield msgspec.structs.replace(case.blank_result(), model=check.name, recipe=recipe, **outcome)
+                yield msgspec.structs.replace(like.blank_result(), model=check.name, recipe=recipe, **outcome)
 
 
 def checks_by_recipe(like: Case) -> dict[str, list[Check]]:
-    checks: dict[str, list[Check]] = {}
-    for check in CHECKS:
-        for recipe in replace(like, workload=check.workload).recipes():
-            checks.setdefault(recipe, []).append(check)
-    return checks
+    fitting: dict[str, list[Check]] = {}
+    for check in checks():
+        for recipe in like.recipes(check.problem.graph):
+            fitting.setdefault(recipe, []).append(check)
+    return fitting

@@ -10,7 +10,7 @@ from samestep.run.plan import Plan
 def launcher_for(case: Case, plan: Plan, announce: Announce) -> Launcher:
     """Make ready whatever the case needs, or raise NoTiming."""
     check_support(case)
-    if case.nodes > 1 and case.workload.model.frozen:
+    if case.nodes > 1 and case.workload.network.frozen:
         raise Unsupported("a frozen body's one pass exchanges no gradients; time it on one node")
     check_split(case.workload.batch_size, case.nodes)
     return plan.places.launcher(

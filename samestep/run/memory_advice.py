@@ -3,10 +3,9 @@
 from dataclasses import replace
 
 from samestep.errors import NoTiming
+from samestep.graph.rewriting import for_predicting
 from samestep.launch.diagnosis import OutOfMemory
 from samestep.measure.measuring import Measurement
-from samestep.verify.weights import initial_weights
-from samestep.worker.files import save_weights
 
 
 def advice(measurement: Measurement) -> str:
@@ -29,11 +28,9 @@ def _take_steps(measurement: Measurement, size: int) -> None:
     problem = case.workload.problem
     # Even at a lower precision, the steps are first verified at fp32, which needs more.
     with measurement.launcher.start(replace(case.setup(case.recipes()[0]), precision="fp32")) as worker:
-        weights = worker.scratch / "initial.npz"
-        save_weights(weights, initial_weights(problem.job))
-        if case.workload.model.frozen:
-            worker.build_predictor(problem.job, weights)
+        if case.workload.network.frozen:
+            worker.build_predictor(for_predicting(problem.graph_for(size)), problem.own_weights())
             worker.predict(replace(problem.examples, count=size))
         else:
-            worker.build(problem, weights)
+            worker.build(problem, problem.own_weights())
             worker.train(0, 2)

@@ -1,45 +1,37 @@
-"""Compares a worker's inference with the reference's."""
+"""Compares a worker's predictions with the reference's."""
 
-from dataclasses import replace
-from functools import lru_cache
-from pathlib import Path
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from samestep.errors import Failed
-from samestep.launch.problem import Problem
-from samestep.launch.worker import Worker
-from samestep.launch.local import reference_worker
+from samestep.graph import evaluating
+from samestep.graph.records import Array, Graph, Tensors
+from samestep.verify.reference import norm
 from samestep.verify.tolerance import tolerance
-from samestep.worker.contract import Array
+from samestep.verify.updates import share
+from samestep.worker.files import Examples
 
 EXAMPLES = 4
 
 
-def prediction_error(worker: Worker, problem: Problem, weights: Path) -> float:
-    """Build the worker's predictor and verify it at the problem's batch size, or raise Failed."""
-    worker.build_predictor(problem.job, weights)
-    first = replace(problem.examples, count=min(EXAMPLES, problem.examples.count))
-    return output_error(worker, problem, weights, worker.predict(first).outputs)
-
-
-def output_error(worker: Worker, problem: Problem, weights: Path, outputs: Array) -> float:
-    """Verify the first of the `outputs` that the worker predicted for the problem's examples, or raise Failed."""
-    expected = _expected(problem, weights, weights.stat().st_mtime_ns)
-    actual = outputs[: len(expected)]
-    name, allowed = worker.setup.layers[-1].name, tolerance(worker.job).output
-    if actual.shape != expected.shape:
-        raise Failed(f"in inference {name} gives shape {actual.shape[1:]}, not {expected.shape[1:]}")
-    error = float(np.sqrt(np.square(actual - expected).sum() / np.square(expected).sum()))
-    if not error <= allowed:
-        raise Failed(f"in inference {name} differs from the reference by {error:.1e}, where {allowed:.0e} is allowed")
-    return error
-
-
-@lru_cache(maxsize=16)
-def _expected(problem: Problem, weights: Path, modified: int) -> Array:
-    count = min(EXAMPLES, problem.examples.count)
-    job = replace(problem.job, batch_size=count)
-    with reference_worker(job) as worker:
-        worker.build_predictor(job, weights)
-        return worker.predict(replace(problem.examples, count=count)).outputs
+def output_error(
+    graph_for: Callable[[int], Graph], weights: Tensors, examples: Examples, outputs: Sequence[Array], precision: str
+) -> float:
+    """Verify a few of the examples' predicted `outputs`, from the first to the last, or raise Failed."""
+    rows = np.unique(np.linspace(0, examples.count - 1, EXAMPLES).astype(int))
+    graph = graph_for(len(rows))
+    expected, allowed = (
+        evaluating.predict(graph, weights | examples.read(graph, rows)),
+        tolerance(graph, precision).output,
+    )
+    if len(outputs) != len(expected):
+        raise Failed(f"the predictor gives {len(outputs)} outputs, not {len(expected)}")
+    errors = []
+    for name, actual, wanted in zip(graph.outputs, outputs, expected, strict=True):
+        if actual.shape != (examples.count, *wanted.shape[1:]):
+            raise Failed(f"in predicting, {name} has shape {actual.shape[1:]}, not {wanted.shape[1:]}")
+        errors.append(share(norm(actual[rows] - wanted.astype(float)), norm(wanted.astype(float))))
+        if errors[-1] > allowed:
+            raise Failed(f"in predicting, {name} is off by {errors[-1]:.1e}, where {allowed:.0e} is allowed")
+    return max(errors)

@@ -1,69 +1,100 @@
-"""Takes a worker through the reference's steps."""
+"""Before the timing: a new trainer takes the reference's steps. audit.py checks the same trainer afterwards."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 from samestep.errors import Failed
+from samestep.graph.optimizer import State
 from samestep.launch.problem import Problem
-from samestep.launch.worker import Timed
-from samestep.launch.worker import Worker
-from samestep.verify.reference import Reference, on_nodes, reference
-from samestep.verify.tolerance import has_kinks, tolerance
-from samestep.verify.updates import update_errors
+from samestep.launch.worker import Timed, Worker
+from samestep.verify.dropout import check_dropout
+from samestep.verify.reference import Reference, first_steps
+from samestep.verify.tolerance import Tolerance, has_kinks, tolerance
+from samestep.verify.updates import Expected, worst
 
 ATTEMPTS = 3
+NEAR_MISS = 0.3  # no flipped near-tie changes an update by more
 
 
 class Mismatch(Failed):
     """The worker's numbers are too far from the reference's."""
 
+    def __init__(self, reason: str, error: float = math.inf) -> None:
+        super().__init__(reason)
+        self.near_miss = error < NEAR_MISS
+
 
 @dataclass(frozen=True)
 class Proof:
+    reference: Reference
     update_error: float
     worst_tensor: str
     loss_error: float
     tolerance: float
     attempts: int
+    unchecked: list[str]
     build_seconds: float
-    blocks: list[Timed]
+    first_step_seconds: float
+    warm: Timed  # the last step that it took
 
 
 def prove(worker: Worker, problem: Problem) -> Proof:
-    """Build the worker's trainer and verify it, or raise Failed. The trainer is left ready to be timed.
+    """Build the worker's trainer and verify it, or raise Failed. It is left at the model's own weights, to be timed.
 
     A flipped near-tie belongs to one set of weights, and a fault to all of them. So a model with kinks that
-    misses tries again from other weights.
+    misses narrowly tries again from other weights.
     """
-    attempts = ATTEMPTS if has_kinks(problem.job) else 1
-    for attempt in range(1, attempts):
-        try:
-            return _attempt(worker, problem, attempt)
-        except Mismatch:
-            continue
-    return _attempt(worker, problem, attempts)
-
-
-def _attempt(worker: Worker, problem: Problem, attempt: int) -> Proof:
-    truth: Reference = reference(on_nodes(problem, worker.setup.nodes), attempt - 1)
-    build_seconds = worker.build(problem, truth.weights_file, truth.head)
-    allowed = tolerance(worker.job)  # of the job that it has just taken
+    reference, graph = Reference(problem, worker.setup.nodes, worker.setup.precision), problem.graph
+    order = reference.verifiable(problem.order, 0, problem.batches - 1)
+    build_seconds = worker.build(replace(problem, order=order), first_steps(reference, 0).weights)
+    if graph.has_dropout:
+        worker.use_dropout(False)
     blocks: list[Timed] = []
-    worst, loss_error = (0.0, ""), 0.0
-    for stage in truth.stages:
-        timed = [worker.train(*block) for block in stage.blocks]
-        errors = update_errors(worker.job, stage.expected, worker.weights())
-        worst = max(worst, *((error, name) for name, error in errors.items()))
-        if worst[0] > allowed.update:
-            wrong = sorted((name for name in errors if errors[name] > allowed.update), key=lambda name: -errors[name])
-            others = f"; so do {', '.join(wrong[1:4])}{' and more' if wrong[4:] else ''}" if wrong[1:] else ""
-            raise Mismatch(
-                f"after {stage.expected.steps} steps the update of {worst[1]} differs from the reference's by "
-                f"{worst[0]:.1e}, where {allowed.update:.0e} is allowed{others}"
-            )
-        for block, loss in zip(timed, stage.losses, strict=True):
-            error = abs(block.loss - loss) / max(1, loss)
-            if not error <= allowed.loss:
-                raise Mismatch(f"the loss is {block.loss:.7g} where the reference's is {loss:.7g}")
-            loss_error = max(loss_error, error)
-        blocks += timed
-    return Proof(*worst, loss_error, allowed.update, attempt, build_seconds, blocks)
+    for attempt in range(1, ATTEMPTS + 1):
+        try:
+            (update_error, name), loss_error, unchecked = _first_steps(worker, reference, attempt - 1, blocks)
+            break
+        except Mismatch as miss:
+            if attempt == ATTEMPTS or not (miss.near_miss and has_kinks(graph)):
+                raise
+    if graph.has_dropout:
+        worker.use_dropout(True)
+        blocks += check_dropout(worker, reference, first_steps(reference, attempt - 1), unchecked)
+    own = problem.own_weights()
+    worker.load(State.initial({name: own[name] for name in graph.weights}, graph.parameters, problem.optimizer))
+    evidence = update_error, name, loss_error, tolerance(graph, worker.setup.precision).update, attempt, unchecked
+    return Proof(reference, *evidence, build_seconds, blocks[0].seconds, blocks[-1])
+
+
+def _first_steps(
+    worker: Worker, reference: Reference, seed: int, blocks: list[Timed]
+) -> tuple[tuple[float, str], float, list[str]]:
+    """A step on the first batch, and one on the last with the moments of that. Both start from the same weights,
+    so that no error grows."""
+    problem, truth = reference.problem, first_steps(reference, seed)
+    allowed = tolerance(problem.graph, reference.precision)
+    before = State.initial(truth.weights, problem.graph.parameters, problem.optimizer)
+    update_error, loss_error = (0.0, ""), 0.0
+    for number, batch in enumerate([0, problem.batches - 1]):
+        if seed or number:
+            worker.load(before)
+        blocks.append(worker.train(batch, 1))
+        after, occurrences = (
+            worker.state(),
+            reference.occurrences(truth.weights, reference.shares(problem.order, batch)),
+        )
+        expected = Expected(truth.steps[batch], problem.optimizer, allowed.update, truth.noise, occurrences)
+        errors, when = expected.errors(before, after), f"in step {number + 1}"
+        loss_error = max(loss_error, judge(when, errors, blocks[-1].loss, expected.step.loss, allowed))
+        update_error = max(update_error, *((error, name) for name, error in errors.items()))
+        before = replace(after, weights=truth.weights)
+    return update_error, loss_error, expected.unchecked(truth.weights)
+
+
+def judge(when: str, errors: dict[str, float], loss: float, wanted: float, allowed: Tolerance) -> float:
+    """Raise Mismatch, or return the loss's error."""
+    if (error := max(errors.values(), default=0)) > allowed.update:
+        raise Mismatch(f"{when}, {worst(errors, allowed.update)}", error)
+    if not (error := abs(loss - wanted) / max(1, abs(wanted))) <= allowed.loss:
+        raise Mismatch(f"{when}, the loss is {loss:.7g} where it should be {wanted:.7g}", error)
+    return error

@@ -1,156 +1,184 @@
-"""What the verified steps must give: the NumPy adapter in float64, run once and cached."""
+"""What a step must give: the graph's plain rules in float64, with no rewrite."""
 
 import json
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
 
 from samestep import cache
+from samestep import graph as graph_package
 from samestep.errors import Failed
+from samestep.graph import evaluating
+from samestep.graph.cost import training_flops
+from samestep.graph.evaluating import Step
+from samestep.graph.records import Array, Graph, Tensors
+from samestep.graph.rewriting import for_predicting, for_training, without_dropout
 from samestep.launch.problem import Problem
-from samestep.launch.worker import Worker
-from samestep.launch.local import reference_framework
-from samestep.launch.local import reference_worker
-from samestep.verify import weights as shared
-from samestep.verify.updates import Expected
-from samestep.worker.contract import PADDING, Array, Job, Optimizer, Weights, walk
-from samestep.worker.cost import training_flops
-from samestep.worker.files import load_weights, save_weights
+from samestep.verify.tolerance import tolerance
+from samestep.verify.weights import verification_weights
+from samestep.worker.files import load_tensors, save_tensors
 
-STEPS = 3
 MAX_FLOPS = 1e11
-"""Past this for one step, the verified batches repeat a few examples, and the reference computes each once."""
+"""Past this for one step, a verified batch repeats a few examples, and the reference computes each once."""
 FEWEST_EXAMPLES = 4
 
-Block = tuple[int, int]  # the first batch, and the number of steps
 
-
-@dataclass(frozen=True)
-class Stage:
-    """Calls to `train`, and what they must give."""
-
-    blocks: list[Block]
-    losses: list[float]
-    expected: Expected
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Reference:
-    weights_file: Path
-    head: list[int]  # the examples that stand in the first batches, where they are repeated
-    stages: list[Stage]
+    """Each node's share of a batch is a step of its own, as batch norm sees it, and the steps are averaged."""
+
+    problem: Problem
+    nodes: int
+    precision: str
+
+    @cached_property
+    def distinct(self) -> int:
+        """How many different examples a verified batch has on each node."""
+        share, each = (
+            self.problem.batch_size // self.nodes,
+            training_flops(self.problem.graph) / self.problem.batch_size,
+        )
+        sizes = [size for size in range(FEWEST_EXAMPLES, share) if share % size == 0] + [share]
+        return max((size for size in sizes if size * self.nodes * each <= MAX_FLOPS), default=sizes[0])
+
+    @property
+    def copies(self) -> int:
+        return self.problem.batch_size // self.nodes // self.distinct
+
+    @cached_property
+    def with_dropout(self) -> Graph:
+        graph, whole = (for_training(self.problem.graph_for(self.distinct * each)) for each in (1, self.copies))
+        factors = iter([node.settings for node in whole.nodes if node.operator == "batch_norm"])  # n / (n - 1)
+        nodes = (
+            replace(node, settings=next(factors)) if node.operator == "batch_norm" else node for node in graph.nodes
+        )
+        return replace(graph, nodes=tuple(nodes))
+
+    @cached_property
+    def graph(self) -> Graph:
+        return without_dropout(self.with_dropout)
+
+    def verifiable(self, order: Array, *batches: int) -> Array:
+        """The order with copies in those batches, if they need any.
+
+        Equally many copies of each example have their mean loss, gradient and statistics. Shuffled, no part has.
+        """
+        if self.copies == 1:
+            return order
+        shares = order.reshape(-1, self.nodes, self.distinct * self.copies).copy()
+        later = np.random.default_rng(0).permutation(self.distinct * (self.copies - 1)) % self.distinct
+        for batch in batches:
+            shares[batch, :, self.distinct :] = shares[batch][:, later]
+        return shares.ravel()
+
+    def shares(self, order: Array, batch: int) -> list[Tensors]:
+        rows = order.reshape(-1, self.nodes, self.distinct * self.copies)[batch, :, : self.distinct]
+        return [self.problem.examples.read(self.graph, each) for each in rows]
+
+    def step(
+        self, weights: Tensors, shares: list[Tensors], disturbed: bool = False, dropout: int | None = None
+    ) -> Step:
+        """`dropout` is the seed of the masks, if there are to be any."""
+        graph, disturb = self.graph if dropout is None else self.with_dropout, self._disturb if disturbed else None
+        first, *others = steps = [
+            evaluating.step(graph, weights | share, (dropout or 0) * self.nodes + rank, disturb)
+            for rank, share in enumerate(shares)
+        ]
+        if not all(math.isfinite(each.loss) for each in steps):
+            raise Failed("the loss diverges even in float64; lower the learning rate or scale the inputs")
+        if not others:
+            return first
+        gradients, statistics = (
+            {name: np.mean([getattr(each, part)[name] for each in steps], 0) for name in getattr(first, part)}
+            for part in ("gradients", "statistics")
+        )
+        return Step(float(np.mean([each.loss for each in steps])), gradients, statistics)
+
+    def noise(self, weights: Tensors, shares: list[Tensors], exact: Step) -> dict[str, float]:
+        """For each gradient and running statistic, how far it moves when every tensor on its way is rounded."""
+        rounded = self.step(weights, shares, disturbed=True)
+        before, after = exact.gradients | exact.statistics, rounded.gradients | rounded.statistics
+        return {name: norm(after[name] - before[name]) for name in before}
+
+    def occurrences(self, weights: Tensors, shares: list[Tensors]) -> Tensors:
+        """For each embedding, how often a batch reads each row."""
+        graph, counts = self.graph, dict[str, Array]()
+        for node in graph.nodes:
+            if node.operator == "gather" and node.inputs[0] in graph.parameters and not node.settings["axis"]:
+                table, indices = node.inputs[0], for_predicting(graph, node.inputs[1:])
+                rows = np.concatenate([evaluating.predict(indices, weights | each)[0].ravel() for each in shares])
+                counts[table] = counts.get(table, 0) + self.copies * np.bincount(rows, minlength=graph.shape(table)[0])
+        return counts
+
+    def _disturb(self, array: Array) -> Array:
+        return array + array * ((self._random.random(array.shape, np.float32) - 0.5) * (2 * self._rounding))
+
+    @cached_property
+    def _random(self) -> np.random.Generator:
+        return np.random.default_rng(0)
+
+    @cached_property
+    def _rounding(self) -> float:
+        return tolerance(self.graph, self.precision).rounding
 
 
-def on_nodes(problem: Problem, nodes: int) -> Problem:
-    """Nodes compute what one machine does, except that batch norm sees only each node's share of a batch."""
-    if nodes == 1 or all(layer.kind != "batch_norm" for layer in walk(problem.job.layers)):
-        return problem
-    return replace(problem, job=replace(problem.job, nodes=nodes), digest=cache.digest(problem.digest, nodes))
+@dataclass(frozen=True)
+class FirstSteps:
+    """The part of a proof that is the same for every framework."""
+
+    weights: Tensors
+    steps: dict[int, Step]  # from those weights, by batch: the first and the last
+    noise: dict[str, float]
+    with_dropout: list[Array] = field(default_factory=list)  # samples of the first step's gradients, by seed
+
+
+def first_steps(reference: Reference, seed: int) -> FirstSteps:
+    """Computed once, and kept in the cache."""
+    problem, last = reference.problem, reference.problem.batches - 1
+    rows = problem.order.reshape(last + 1, -1)[[0, last]].tolist()
+    settings = reference.nodes, reference.precision, reference.distinct, seed, last
+    key = cache.digest(problem.digest, rows, settings, reference.graph.to_json(), _own_source())
+    return _loaded(cache.built(cache.root() / "references" / key, lambda into: _compute(into, reference, seed)))
+
+
+def _compute(folder: Path, reference: Reference, seed: int) -> None:
+    folder.chmod(0o700)  # a gradient tells about the examples
+    problem = reference.problem
+    batches = {batch: reference.shares(problem.order, batch) for batch in (0, problem.batches - 1)}
+    every_share = [share for shares in batches.values() for share in shares]
+    weights = verification_weights(reference.graph, problem.own_weights(), every_share, seed)
+    save_tensors(folder / "weights", weights)
+    losses, noise = {}, dict[str, float]()
+    for batch, shares in batches.items():
+        step = reference.step(weights, shares)
+        losses[batch], noise = step.loss, noise or reference.noise(weights, shares, step)
+        save_tensors(
+            folder / f"gradients-{batch}", {name: each.astype(np.float32) for name, each in step.gradients.items()}
+        )
+        save_tensors(folder / f"statistics-{batch}", step.statistics)
+    (folder / "summary.json").write_text(json.dumps([losses, noise]))
 
 
 @lru_cache(maxsize=1)
-def reference(problem: Problem, seed: int) -> Reference:
-    job = problem.job
-    distinct = _distinct_examples(job)
-    stages = [_first_blocks(problem.steps_per_epoch)]
-    if len(job.layers) == 1 and job.optimizer.kind == "sgd" and distinct == job.batch_size:
-        stages.append([(0, problem.steps_per_epoch)])  # convex, so rounding errors fade: check an epoch too
-    # A batch of equally many copies of each example has their mean loss, gradient and statistics. Shuffled,
-    # any part of it has not.
-    share = np.random.default_rng(seed).permutation(job.batch_size // job.nodes) % (distinct // job.nodes)
-    copies = np.concatenate([node * distinct // job.nodes + share for node in range(job.nodes)])
-    first_batches = range(min(STEPS, problem.steps_per_epoch))
-    head = [int(batch * distinct + copy) for batch in first_batches for copy in copies]
-    if distinct == job.batch_size:
-        copies, head = np.arange(distinct), []
-    examples = problem.examples if len(stages) > 1 else replace(problem.examples, count=len(first_batches) * distinct)
-    small = replace(problem, job=replace(job, batch_size=distinct), examples=examples)
-
-    key = cache.digest(problem.digest, seed, reference_framework().source_digest, _own_source())
-    folder = cache.built(cache.root() / "references" / key, lambda into: _compute(into, small, stages, copies, seed))
-    return Reference(folder / "initial.npz", head, _load(folder, small, stages))
+def _loaded(folder: Path) -> FirstSteps:
+    losses, noise = json.loads((folder / "summary.json").read_text())
+    steps = {
+        int(batch): Step(loss, *(load_tensors(folder / f"{part}-{batch}") for part in ("gradients", "statistics")))
+        for batch, loss in losses.items()
+    }
+    return FirstSteps(load_tensors(folder / "weights"), steps, noise)
 
 
-def _distinct_examples(job: Job) -> int:
-    smaller = range(FEWEST_EXAMPLES * job.nodes, job.batch_size, job.nodes)
-    divisors = [size for size in smaller if job.batch_size % size == 0]
-    sizes = [*divisors, job.batch_size]
-    return max((size for size in sizes if size * training_flops(job.layers) <= MAX_FLOPS), default=sizes[0])
+@lru_cache(maxsize=1)
+def _own_source() -> str:
+    graph_code = [file for file in Path(graph_package.__file__).parent.rglob("*.py") if file.parent.name != "rewrites"]
+    return cache.digest([file.read_bytes() for file in sorted([*graph_code, *Path(__file__).parent.glob("*.py")])])
 
 
-def _first_blocks(batches: int) -> list[Block]:
-    """One step, whose time shows what compiling takes, then a block that carries the optimizer's state on."""
-    return [(0, 1), (min(1, batches - 2), STEPS - 1)] if batches > 1 else [(0, 1)] * STEPS
-
-
-def _compute(folder: Path, small: Problem, stages: list[list[Block]], copies: Array, seed: int) -> None:
-    weights = shared.verification_weights(small.job, seed)
-    masks = shared.dropout_masks(small.job, small.job.batch_size, seed)
-    save_weights(
-        folder / "initial.npz",
-        weights | {name: {"mask": each["mask"][copies]} for name, each in masks.items()},
-    )
-    losses = []
-    with reference_worker(small.job) as worker:
-        start = worker.scratch / "start.npz"
-        save_weights(start, weights | masks)
-        worker.build(small, start)
-        for number, blocks in enumerate(stages):
-            losses.append([worker.train(*block).loss for block in blocks])
-            if not all(map(math.isfinite, losses[-1])):
-                raise Failed("the loss diverges even in float64; lower the learning rate or scale the inputs")
-            worker.save(folder / f"stage-{number}.npz")
-        if small.job.optimizer.kind == "adam":
-            for step, gradient in enumerate(_gradients(worker, small, start, _batches(stages[0]))):
-                save_weights(folder / f"gradient-{step}.npz", gradient)
-    (folder / "losses.json").write_text(json.dumps(losses))
-
-
-def _gradients(worker: Worker, small: Problem, start: Path, batches: list[int]) -> Iterator[Weights]:
-    """Of each step, at the weights that it starts from: there, a step of plain SGD at rate 1 is the gradient."""
-    worker.build(small, start)
-    path = [load_weights(start)]
-    for batch in batches[:-1]:
-        worker.train(batch, 1)
-        path.append(path[0] | worker.weights())  # with the masks
-    plain = replace(small, job=replace(small.job, optimizer=Optimizer("sgd", 1.0)))
-    for batch, before in zip(batches, path, strict=True):
-        save_weights(worker.scratch / "before.npz", before)
-        worker.build(plain, worker.scratch / "before.npz")
-        worker.train(batch, 1)
-        yield {
-            name: {role: (before[name][role] - tensor).astype(np.float32) for role, tensor in roles.items()}
-            for name, roles in worker.weights().items()
-        }
-
-
-def _load(folder: Path, small: Problem, stages: list[list[Block]]) -> list[Stage]:
-    initial = load_weights(folder / "initial.npz")
-    gradients = [load_weights(file) for file in sorted(folder.glob("gradient-*.npz"))]
-    occurrences: Array = np.zeros(0)
-    if (first := small.job.layers[0]).kind == "embedding":
-        tokens = small.examples.read(0, small.examples.count)
-        used = np.concatenate([tokens[small.job.rows(batch)].ravel() for batch in _batches(stages[0])])
-        occurrences = np.bincount(used, minlength=first.weights["table"][0])
-        if small.job.padded:
-            occurrences[PADDING] = 0
-    loaded, steps = [], 0
-    for number, (blocks, losses) in enumerate(
-        zip(stages, json.loads((folder / "losses.json").read_text()), strict=True)
-    ):
-        steps += len(_batches(blocks))
-        final = load_weights(folder / f"stage-{number}.npz")
-        loaded.append(Stage(blocks, losses, Expected(initial, final, steps, occurrences, gradients)))
-    return loaded
-
-
-def _batches(blocks: list[Block]) -> list[int]:
-    return [batch for start, steps in blocks for batch in range(start, start + steps)]
-
-
-def _own_source() -> list[bytes]:
-    return [Path(file).read_bytes() for file in (__file__, shared.__file__)]
+def norm(values: Array) -> float:
+    """Without the BLAS, whose threads would go on spinning beside the worker."""
+    flat = np.ravel(values)
+    return math.sqrt(np.einsum("i,i->", flat, flat, dtype=np.float64))

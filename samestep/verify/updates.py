@@ -1,130 +1,119 @@
-"""Compares each tensor's update with the reference's. docs/method.md gives the formula and its reasons."""
+"""Compares what a step did to each tensor with the reference. docs/method.md gives the formula and its reasons."""
 
-import itertools
 import math
-from collections.abc import Sequence
+import statistics
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from samestep.errors import Failed
-from samestep.verify.tolerance import tolerance
-from samestep.worker.contract import ADAM_EPSILON, STATISTICS, Array, Job, Layer, Weights, walk
+from samestep.graph.evaluating import Step
+from samestep.graph.optimizer import Optimizer, State
+from samestep.graph.records import Array, Tensors
+from samestep.verify.reference import norm
+from samestep.verify.tolerance import FORMULA
 
-MODEL_FLOOR = 1e-2  # a layer's size counts as at least this share of the largest layer's
-NOTHING = 1e-8  # of the layer's update: only float64's own rounding
+NOISE_MARGIN = 4  # times what the reference's own disturbance does
+VANISHED_MARGIN = 100  # where that is all there is: a long sum of terms that cancel rounds worse than its terms do
+FAINT = 0.1  # a tensor is unchecked if its gradient could be wrong by this share unnoticed
+CHUNK = 2**15  # elements, so that the arithmetic stays in the cache
 
 
 @dataclass(frozen=True)
 class Expected:
-    """Where `steps` steps from `initial` lead."""
+    step: Step
+    optimizer: Optimizer
+    tolerance: float
+    noise: Mapping[str, float]  # for the tensors for which it is known
+    occurrences: Tensors  # of each embedding's rows
 
-    initial: Weights
-    final: Weights
-    steps: int
-    occurrences: Array  # of each token in those steps
-    gradients: Sequence[Weights] = ()  # for Adam: of each step
+    def errors(self, before: State, after: State) -> dict[str, float]:
+        """Each tensor's error, as a share of the reference's change to it."""
+        if len(after.moments) != self.optimizer.moments:
+            raise Failed(f"the adapter's state has {len(after.moments)} moments, not {self.optimizer.moments}")
+        sizes = {name: norm(gradient) for name, gradient in self.step.gradients.items()}
+        clipping = self.optimizer.clipping(np.array([*sizes.values()]))
+        least = 1e-5 * statistics.median(sizes.values())
+        errors = {
+            name: self._parameter(name, before, after, clipping, clipping * max(least, self._measure(name, size)))
+            for name, size in sizes.items()
+        }
+        for name in before.weights.keys() - errors.keys():
+            old = before.weights[name]
+            new = self.step.statistics.get(name, old)
+            errors[name] = share(excess(after.weights[name], new, old), self._measure(name, norm(new - old)))
+        return errors
 
+    def unchecked(self, weights: Tensors) -> list[str]:
+        """The parameters whose gradients are lost in rounding, or truly zero like that of a bias before batch norm."""
+        faint = []
+        for name, gradient in self.step.gradients.items():
+            blur = self.tolerance * self._measure(name, size := norm(gradient))
+            if not self.optimizer.moments:  # the gradient shows only in the weight's last digits
+                blur += norm(np.spacing(weights[name][gradient != 0])) / self.optimizer.learning_rate
+            if blur >= FAINT * size:
+                faint.append(name)
+        return faint
 
-@dataclass(frozen=True)
-class _Tensor:
-    initial: Array
-    final: Array
-    actual: Array
-    roundings: Array | int
-    rows: Array | slice
+    def _measure(self, name: str, size: float) -> float:
+        """What an error is measured against: the change's own size, unless rounding alone would be a large share."""
+        noise = self.noise.get(name, 0)
+        return max(size, noise * (NOISE_MARGIN if size > 10 * noise else VANISHED_MARGIN) / self.tolerance)
 
-    @property
-    def update(self) -> float:
-        return _norm(self.final - self.initial)
+    def _parameter(self, name: str, before: State, after: State, clipping: float, size: float) -> float:
+        """The gradient is read from the moments, and the weight is held to the formula on the worker's own moments.
 
-
-def update_errors(job: Job, expected: Expected, actual: Weights) -> dict[str, float]:
-    """Each tensor's error, as a share of the reference's update."""
-    layers = {
-        layer.name: {role: _tensor(layer, role, expected, actual) for role in layer.weights}
-        for layer in walk(job.layers)
-        if layer.weights
-    }
-    updates = {name: {role: tensor.update for role, tensor in roles.items()} for name, roles in layers.items()}
-    learnt = {
-        name: math.hypot(*(size for role, size in sizes.items() if role not in STATISTICS))
-        for name, sizes in updates.items()
-    }
-    learnt = _unless_undone(job, learnt)
-    noises = _gradient_noises(job, expected.gradients)
-    momenta = {layer.name: layer.momentum for layer in walk(job.layers)}
-    errors = {}
-    for name, roles in layers.items():
-        floor = tolerance(job).layer_floor * max(learnt[name], MODEL_FLOOR * max(learnt.values()), 1e-30)
-        for role, tensor in roles.items():
-            size = np.maximum(np.abs(tensor.initial), np.abs(tensor.final).astype(np.float32))
-            excess = np.abs(tensor.actual - tensor.final) - tensor.roundings * np.spacing(size)
-            if expected.gradients and role not in STATISTICS:
-                gradients = [each[name][role][tensor.rows] for each in expected.gradients]
-                excess -= job.optimizer.learning_rate * _adam_doubt(gradients, noises[name], role == "table")
-            elif expected.gradients and role == "mean":
-                # The bias before it has no true gradient, so Adam moves it by chance, and this mean follows.
-                excess -= job.optimizer.learning_rate * expected.steps * (1 - momenta[name] ** (expected.steps - 1))
-            # A bias that feeds batch norm has a true update of zero, so it is measured against its layer's.
-            update = updates[name][role] if updates[name][role] > NOTHING * learnt[name] else learnt[name]
-            errors[f"{name}.{role}"] = _norm(np.maximum(excess, 0)) / max(update, floor)
-    return errors
-
-
-def _tensor(layer: Layer, role: str, expected: Expected, weights: Weights) -> _Tensor:
-    name = f"{layer.name}.{role}"
-    initial, final = expected.initial[layer.name][role], expected.final[layer.name][role]
-    actual = weights.get(layer.name, {}).get(role)
-    if actual is None:
-        raise Failed(f"the adapter didn't return {name}")
-    if actual.shape != initial.shape:
-        raise Failed(f"the adapter returned {name} in shape {actual.shape}, not {initial.shape}")
-    if not np.isfinite(actual).all():
-        raise Failed(f"{name} holds NaN or infinity, which the reference doesn't")
-    if layer.kind != "embedding":
-        return _Tensor(initial, final, actual, expected.steps, slice(None))
-    rows = expected.occurrences > 0
-    if strays := np.count_nonzero((actual != initial).any(1) & ~rows):
-        raise Failed(f"{name} changed in {strays:,} rows that no batch touched")
-    # Some frameworks add a token's gradients to the row one by one, rounding each time.
-    roundings = np.maximum(expected.steps, np.sqrt(expected.occurrences[rows]))[:, None]
-    return _Tensor(initial[rows], final[rows], actual[rows], roundings, rows)
+        So Adam, which makes a whole step of a gradient that is only rounding noise, needs no allowance.
+        """
+        optimizer, gradient, roundings = self.optimizer, self.step.gradients[name], np.float32(2)
+        arrays = [gradient, *(each[name] for state in (before, after) for each in (state.weights, *state.moments))]
+        if name in self.occurrences and optimizer.stateless:
+            # Some frameworks add a token's gradients to its row one by one, rounding each time.
+            rows = (self.occurrences[name] > 0) | gradient.any(1) | (arrays[1] != arrays[2]).any(1)
+            arrays = [each[rows] for each in arrays]
+            roundings = np.maximum(2, np.sqrt(self.occurrences[name][rows], dtype=np.float32))[:, None]
+        squares, largest = np.zeros(4), self.tolerance * size
+        for gradient, *tensors, ulps in _chunks(*arrays, np.broadcast_to(roundings, arrays[0].shape)):
+            (weight, *moments), (new_weight, *new_moments) = np.split(np.array(tensors, np.float64), 2)
+            gradient = optimizer.decayed(weight, clipping * gradient.astype(np.float64))
+            wanted = optimizer.updated(weight, gradient, new_moments, before.steps + 1)
+            of_moments = map(excess, new_moments, optimizer.moved(moments, gradient), moments)
+            parts = norm(wanted - weight), excess(new_weight, wanted, weight, ulps), *of_moments
+            squares[: len(parts)] += np.square(parts)
+            largest = max(largest, np.abs(gradient).max())
+        update, weight_error, first_error, second_error = np.sqrt(squares)
+        if not optimizer.moments:
+            return share(weight_error, max(update, optimizer.learning_rate * size))
+        first, second = (1, 1) if optimizer.kind == "sgd" else (1 - beta for beta in optimizer.betas)
+        return max(
+            share(first_error, first * size),
+            share(second_error, second * 2 * largest * size),
+            share(weight_error, update) * self.tolerance / FORMULA,
+        )
 
 
-def _gradient_noises(job: Job, gradients: Sequence[Weights]) -> dict[str, float]:
-    """For each layer, how far rounding may move one element of its gradient."""
-    typical = {}
-    for name, roles in (gradients[0] if gradients else {}).items():
-        learnt = [tensor for role, tensor in roles.items() if role not in STATISTICS]
-        typical[name] = math.hypot(*map(_norm, learnt)) / math.sqrt(max(1, sum(map(np.count_nonzero, learnt))))
-    floor = MODEL_FLOOR * max(typical.values(), default=0)
-    return {name: tolerance(job).update / 10 * max(size, floor) for name, size in _unless_undone(job, typical).items()}
+def _chunks(*arrays: Array) -> Iterator[list[Array]]:
+    arrays = tuple(map(np.atleast_1d, arrays))
+    rows = max(1, CHUNK // math.prod(arrays[0].shape[1:]))
+    return ([each[start : start + rows] for each in arrays] for start in range(0, len(arrays[0]), rows))
 
 
-def _unless_undone(job: Job, sizes: dict[str, float]) -> dict[str, float]:
-    """A batch norm that the next one undoes has only rounding noise of that one's size for a gradient."""
-    sizes, learners = dict(sizes), [layer for layer in walk(job.layers) if layer.name in sizes]
-    for later, earlier in itertools.pairwise(reversed(learners)):
-        if later.kind == earlier.kind == "batch_norm":
-            sizes[earlier.name] = max(sizes[earlier.name], sizes[later.name])
-    return sizes
+def excess(actual: Array, wanted: Array, before: Array, ulps: Array | float = 2) -> float:
+    """The size of the difference, beyond what storing the values as float32 explains."""
+    largest = np.maximum(np.abs(wanted), np.abs(before)).astype(np.float32)
+    allowed = ulps * np.spacing(largest) + np.finfo(np.float32).tiny  # a framework may flush what is smaller
+    return norm(np.maximum(np.abs(actual - wanted) - allowed, 0))
 
 
-def _adam_doubt(gradients: list[Array], noise: float, exact_zeros: bool) -> Array:
-    """How many steps' worth each element may be off.
-
-    Adam divides a gradient by its own size, so where that is no larger than its rounding error, even the
-    step's direction is chance.
-    """
-    doubt, squares = np.zeros((2, *gradients[0].shape))
-    for step, gradient in enumerate(gradients, start=1):
-        squares += gradient * gradient
-        share = np.minimum(noise / (np.sqrt(squares / step) + ADAM_EPSILON), 2)
-        doubt += share * (squares > 0) if exact_zeros else share
-    return doubt
+def share(error: float, size: float) -> float:
+    if math.isnan(error):
+        return math.inf
+    return float(error / size) if size else math.inf if error else 0.0
 
 
-def _norm(values: Array) -> float:
-    """Without the BLAS, whose threads would go on spinning beside the worker."""
-    return math.sqrt(np.square(values).sum())
+def worst(errors: Mapping[str, float], allowed: float) -> str:
+    """The tensors that are over the tolerance, as the end of a sentence about their update."""
+    wrong = sorted((name for name in errors if errors[name] > allowed), key=lambda name: -errors[name])
+    others = f"; so are those of {', '.join(wrong[1:4])}{' and more' if wrong[4:] else ''}" if wrong[1:] else ""
+    return f"the update of {wrong[0]} is off by {errors[wrong[0]]:.1e}, where {allowed:.0e} is allowed{others}"

@@ -28,7 +28,12 @@ def load_package(name: str, file: Path) -> ModuleType:
 def files() -> list[Path]:
     """The part of samestep that a worker runs."""
     package = Path(__file__).parents[1]
-    return [package / "__init__.py", package / "errors.py", *package.glob("worker/*.py"), *package.glob("graph/**/*.py")]
+    return [
+        package / "__init__.py",
+        package / "errors.py",
+        *package.glob("worker/*.py"),
+        *package.glob("graph/**/*.py"),
+    ]
 
 
 def main() -> None:
@@ -38,6 +43,7 @@ def main() -> None:
         Path("/proc/self/oom_score_adj").write_text("1000")
     if sys.platform == "linux":  # a worker that was stopped between its turns must wake to see that the driver has died
         ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGCONT)
+    sys.path[:0] = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))  # from --env; -I ignores it
     load_package("samestep", Path(__file__).parents[1] / "__init__.py")
 
     from samestep.worker.server import serve

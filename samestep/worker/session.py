@@ -23,7 +23,18 @@ from samestep.errors import Failed
 from samestep.graph.records import Graph, frozen
 from samestep.worker.boot import load_package
 from samestep.worker.contract import (
-    Adapter, Array, Cluster, Engine, Job, MakeTrainer, Optimizer, Predictor, Setup, State, Tensors, Trainer,
+    Adapter,
+    Array,
+    Cluster,
+    Engine,
+    Job,
+    MakeTrainer,
+    Optimizer,
+    Predictor,
+    Setup,
+    State,
+    Tensors,
+    Trainer,
 )
 from samestep.worker.cpu_time import cpu_seconds
 from samestep.worker.files import Examples, load_state, load_tensors, save_state, save_tensors, whole_batches
@@ -149,8 +160,8 @@ class Session:
         return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
     def _job(self, graph: dict[str, Any], optimizer: dict[str, Any], batch_size: int) -> Job:
-        task = {"graph": Graph.from_json(graph), "optimizer": Optimizer(**frozen(optimizer)), "batch_size": batch_size}
-        return Job(**vars(self.setup) | task)
+        record = Optimizer(**frozen(optimizer))
+        return Job(**vars(self.setup), graph=Graph.from_json(graph), optimizer=record, batch_size=batch_size)
 
     def _batches(self, examples: Examples) -> tuple[Callable[[Array], Tensors], Array]:
         """What reads a batch for the predictor, and the numbers of each batch's examples."""
@@ -174,4 +185,6 @@ def _as_in_model(graph: Graph, names: tuple[str, ...], tensors: Tensors) -> Tens
             raise Failed(f"the adapter's state lacks {name}")
         if tensors[name].shape != graph.shape(name):
             raise Failed(f"the adapter returned {name} in shape {tensors[name].shape}, not {graph.shape(name)}")
-    return {name: each.undo(tensors[name]) if (each := graph.arrangements.get(name)) else tensors[name] for name in names}
+    return {
+        name: each.undo(tensors[name]) if (each := graph.arrangements.get(name)) else tensors[name] for name in names
+    }

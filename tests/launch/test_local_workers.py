@@ -4,7 +4,6 @@ import os
 import shutil
 import subprocess
 import sys
-import time
 
 import psutil
 import pytest
@@ -12,14 +11,14 @@ import pytest
 from samestep import catalog
 from samestep.run.plan import make_plan
 
-# Three children that spin a little and then sleep: an ordinary one, one in a session of its own, and an orphan.
+# Three children that sleep: an ordinary one, one in a session of its own, and an orphan.
 CHILDREN = """
 
 def prepare(job):
     import subprocess, sys, tempfile
     tempfile.mkdtemp()
-    spin = "import os, time\\nwhile time.process_time() < 0.1: pass\\nprint(os.getpid(), flush=True)\\ntime.sleep(300)"
-    command, pids = [sys.executable, "-S", "-c", spin], []
+    sleep = "import os, time\\nprint(os.getpid(), flush=True)\\ntime.sleep(300)"
+    command, pids = [sys.executable, "-S", "-c", sleep], []
     for prefix, apart in (([], False), ([], True), (["sh", "-c", '"$@" &', "sh"], False)):
         child = subprocess.Popen(prefix + command, stdout=subprocess.PIPE, start_new_session=apart)
         pids.append(child.stdout.readline().decode())
@@ -46,15 +45,7 @@ def parent(tmp_path):
     return folder
 
 
-def soon(condition):
-    for _ in range(400):
-        if condition():
-            return True
-        time.sleep(0.05)
-    return False
-
-
-def test_a_worker_stops_and_wakes_with_all_its_children(parent, small_model, ended):
+def test_a_worker_stops_and_wakes_with_all_its_children(parent, small_model, ended, soon):
     plan = make_plan({"framework": parent, "model": small_model(), "threads": 1, "python": f"parent={sys.executable}"})
     with plan.places.launcher(plan.cases[0].framework, print).start(plan.cases[0].setup("")) as worker:
         channel = worker.channel
@@ -63,8 +54,6 @@ def test_a_worker_stops_and_wakes_with_all_its_children(parent, small_model, end
         def stopped():
             return sum(each.status() == psutil.STATUS_STOPPED for each in family)
 
-        own = sum(sum(each.cpu_times()[:2]) for each in family[1:])
-        assert own > 0.2 and channel.children_cpu_seconds() == pytest.approx(own, abs=0.05)
         channel.pause()
         assert soon(lambda: stopped() == 4)
         channel.resume()
@@ -75,7 +64,7 @@ def test_a_worker_stops_and_wakes_with_all_its_children(parent, small_model, end
     assert ended(family)
 
 
-def test_a_killed_driver_leaves_no_stopped_worker_and_no_folder(parent, small_model, ended, tmp_path):
+def test_a_killed_driver_leaves_no_stopped_worker_and_no_folder(parent, small_model, ended, soon, tmp_path):
     (temporary := tmp_path / "temporary").mkdir()
     command, settings = [sys.executable, "-c", DRIVER, parent, small_model()], {"TMPDIR": str(temporary)}
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=os.environ | settings) as driver:

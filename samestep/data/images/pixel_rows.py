@@ -6,8 +6,7 @@ import numpy as np
 
 from samestep.data.images.resizing import describe
 from samestep.errors import BadInput
-from samestep.graph.records import Array
-from samestep.graph.records import Shape
+from samestep.graph.records import Array, Shape
 
 SMALLEST_SIDE = 8
 

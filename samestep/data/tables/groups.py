@@ -10,8 +10,8 @@ from samestep.data.tables.columns import find_column
 from samestep.data.tables.delimited import read_delimited
 from samestep.data.tables.source import Table
 from samestep.errors import BadInput
-from samestep.reading import at
 from samestep.graph.records import Array
+from samestep.reading import at
 
 
 def groups_of(files: list[Path], table: Path, column: str | int) -> Array:

@@ -7,11 +7,10 @@ import polars as pl
 
 from samestep.data.arrays import check_size
 from samestep.data.messages import counted
-from samestep.data.schema import Schema
+from samestep.data.schema import PADDING, Schema
 from samestep.data.source import save_part
 from samestep.data.splitting import Split
 from samestep.errors import BadInput
-from samestep.data.schema import PADDING
 from samestep.graph.records import Array
 
 UNKNOWN = 1

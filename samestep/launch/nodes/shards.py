@@ -31,6 +31,8 @@ def merged(states: Sequence[State], statistics: Collection[str]) -> State:
                     raise Failed(f"{name} on node {number} differs from node 1's, so they train two models")
         return copies[0]
 
-    means = {name: np.mean([each.weights[name] for each in states], 0, np.float64) for name in statistics}
-    weights = agreed([each.weights for each in states]) | {name: each.astype(np.float32) for name, each in means.items()}
+    means = {name: np.array([each.weights[name] for each in states]).mean(0, np.float64) for name in statistics}
+    weights = agreed([each.weights for each in states]) | {
+        name: each.astype(np.float32) for name, each in means.items()
+    }
     return State(weights, tuple(map(agreed, zip(*(each.moments for each in states), strict=True))), states[0].steps)

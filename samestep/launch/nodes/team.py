@@ -12,14 +12,12 @@ import numpy as np
 from samestep import cache
 from samestep.environments.manifest import Framework
 from samestep.errors import Failed
+from samestep.launch.local import INHERITED, boot_command, setup_environment
 from samestep.launch.nodes import shards
 from samestep.launch.nodes.agent import chunks
 from samestep.launch.nodes.group import Group
 from samestep.launch.nodes.health import Pace
 from samestep.launch.nodes.node import Node
-from samestep.launch.local import INHERITED
-from samestep.launch.local import boot_command
-from samestep.launch.local import setup_environment
 from samestep.worker import boot
 from samestep.worker.contract import Cluster, Setup
 from samestep.worker.files import Examples, load_state, save_state
@@ -54,7 +52,9 @@ class Team:
         return getattr(self, f"_{name}")(**arguments)
 
     def _start(self, folder: str, setup: Setup) -> dict[str, Any]:
-        started = self._results("start", [{"folder": _in_scratch(each, "framework"), "setup": setup} for each in self.nodes])
+        started = self._results(
+            "start", [{"folder": _in_scratch(each, "framework"), "setup": setup} for each in self.nodes]
+        )
         self._check_versions([each["versions"] for each in started])
         if len(self.nodes) > 1:
             hosts = [node.host for node in self.nodes]

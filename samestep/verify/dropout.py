@@ -1,0 +1,63 @@
+"""With its own dropout on, a trainer's gradients scatter as the reference's do, around the same mean."""
+
+import numpy as np
+
+from samestep.errors import Failed
+from samestep.graph.optimizer import State
+from samestep.graph.records import Array, Tensors
+from samestep.launch.worker import Timed, Worker
+from samestep.verify.reference import FirstSteps, Reference, norm
+
+DRAWS = (2, 6, 18)  # each time that the draws so far leave doubt
+SAMPLE = 2048  # elements of each tensor
+SCATTER = 2.0  # the factor by which the variances may differ
+GAP = 2.0  # the squared distance between the means, over what chance gives
+
+
+def check_dropout(worker: Worker, reference: Reference, truth: FirstSteps, unchecked: list[str]) -> list[Timed]:
+    """Raises Failed. Returns the steps that it took."""
+    problem, optimizer, steady = reference.problem, reference.problem.optimizer, truth.steps[0].gradients
+    places = {name: _places(gradient) for name, gradient in steady.items() if name not in unchecked}
+    start, shares = State.initial(truth.weights, list(steady), optimizer), reference.shares(problem.order, 0)
+
+    def sample(gradients: Tensors, factor: float = 1) -> Array:
+        """Each tensor counts alike."""
+        parts = (
+            factor * gradients[name].ravel()[own] / norm(steady[name].ravel()[own]) for name, own in places.items()
+        )
+        return np.concatenate([*parts, np.zeros(1)])
+
+    def expected(seed: int) -> Array:
+        gradients = reference.step(truth.weights, shares, dropout=seed).gradients
+        clipping = optimizer.clipping(gradients.values())
+        return sample({name: optimizer.decayed(truth.weights[name], clipping * gradients[name]) for name in places})
+
+    def actual(seed: int) -> Array:
+        worker.load(State(start.weights, start.moments, steps=seed))
+        blocks.append(worker.train(0, 1))
+        after = worker.state()
+        if after.moments:
+            return sample(after.moments[0], 1 if optimizer.kind == "sgd" else 1 / (1 - optimizer.betas[0]))
+        return sample({name: truth.weights[name] - after.weights[name] for name in places}, 1 / optimizer.learning_rate)
+
+    blocks: list[Timed] = []
+    own: list[Array] = []
+    for draws in DRAWS:
+        own += map(actual, range(len(own), draws))
+        truth.with_dropout.extend(map(expected, range(len(truth.with_dropout), draws)))
+        wanted = truth.with_dropout[:draws]
+        scatter, wanted_scatter = (np.var(each, 0, ddof=1).sum() for each in (own, wanted))
+        ratio = (scatter * reference.copies + 1e-12) / (wanted_scatter + 1e-12)  # copies have masks of their own
+        gap = norm(np.mean(own, 0) - np.mean(wanted, 0)) ** 2 / ((scatter + wanted_scatter) / draws + 1e-8)
+        if 1 / SCATTER < ratio < SCATTER and gap < GAP:
+            return blocks
+    if gap >= GAP and ratio > 0.01:
+        raise Failed(
+            f"with dropout on, the gradients lie {gap**0.5:.1f} times as far from the reference's as chance allows"
+        )
+    raise Failed(f"with dropout on, the gradients' variance from step to step is {ratio:.2f} times the reference's")
+
+
+def _places(gradient: Array) -> Array:
+    used = np.flatnonzero(gradient)
+    return used[:: -(-len(used) // SAMPLE)]
