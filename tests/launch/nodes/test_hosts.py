@@ -38,6 +38,9 @@ def test_a_run_installs_itself_on_the_hosts_and_times_there(
         assert list(home.glob(f".cache/samestep/node-environments/{name}-*/.complete"))
         assert list(home.glob(".cache/samestep/shards/*.npy"))
         assert not hosts.processes(number)
+    next(hosts.homes[1].glob(".cache/samestep/node-environments/*/lib/*/site-packages/numpy/version.py")).unlink()
+    again = samestep("verify", *select, "--hosts", ",".join(hosts.names))
+    assert again.returncode == 0 and [f"on {host}" in again.stderr for host in hosts.names] == [False, True], again
 
 
 @pytest.fixture

@@ -104,9 +104,7 @@ with launcher_for(case, plan, lambda text: None).start(case.job(case.recipes()[0
 """
 
 
-def test_without_root_nodes_are_confined_and_end_with_a_killed_driver(
-    small_model, engine_python, ended, soon, tmp_path
-):
+def test_without_root_nodes_are_confined_and_end_with_the_driver(small_model, engine_python, ended, soon, tmp_path):
     engine_python("numpy")
     unprivileged = ["unshare", "--map-user=1000", "--map-group=1000"] if os.geteuid() == 0 else []
     command, settings = [*unprivileged, sys.executable, "-c", DRIVER, small_model()], {"TMPDIR": str(tmp_path)}
