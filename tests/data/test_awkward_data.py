@@ -30,7 +30,7 @@ def test_spare_columns(load, write, label):
     rows[40][2:] = "more words", "and more", "yet more"
     loaded = load(write([["kind", "body", "", "", ""], *rows]), "text", label=label)
     assert (loaded.classes, len(loaded.inputs)) == (("junk", "ok"), 60)
-    assert "'unnamed 3', which has no heading and only 1 value" in loaded.notes
+    assert "'unnamed 3', with no heading and only 1 value" in loaded.notes
 
 
 def test_a_first_row_with_gaps_is_no_title(load, write):
@@ -49,6 +49,26 @@ def test_two_stray_quotes_do_not_swallow_the_rows_between(load, write, monkeypat
     monkeypatch.setattr(blocks, "FIRST_BLOCK", 500)
     with pytest.raises(BadInput, match=r"line 42 has a quote.*quotes = false"):
         load(write(content, "late.tsv"), "text")
+
+
+def test_stray_quotes_between_commas_are_asked_about(load, write):
+    file = write(
+        [["text", "label"], *zip(['"' + TEXTS[0], *TEXTS[1:8], TEXTS[8] + '"'], "ababababa", strict=True)]
+        + [["so so", "b"]] * 9
+    )
+    with pytest.raises(BadInput, match=r"line 2 has a quote.*quotes = false"):
+        load(file, "text")
+    assert [len(load(file, "text", quotes=quotes).inputs) for quotes in (False, True)] == [18, 10]
+
+
+def test_a_category_may_be_typed_in_several_ways(load, write):
+    rows = [[("Oslo", "Bern", "oslo.", "\uff2fslo")[n % 4], *row] for n, row in enumerate(labelled("a", "b"))]
+    assert load(write([["city", "x", "y", "label"], *rows])).schema.shape == (2 + 2,)
+
+
+def test_a_last_column_can_be_declared_classes(load, write):
+    rows = [["sex", "code"], *[["fm"[n % 2], n // 2 * 1.5] for n in range(60)]]
+    assert load(write(rows), categories=["code"]).schema.classes == 30
 
 
 @pytest.mark.parametrize("labels", [("+", "-"), ("EU", "NA", "SA"), ("eu", "na", "sa"), ("APAC", "EMEA", "NA")])

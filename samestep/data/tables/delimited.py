@@ -44,9 +44,8 @@ def read_delimited(file: Path, options: Table, as_text: bool = False) -> Columns
         filled = int((columns.cells(name).str.strip_chars() != "").sum())
         if not filled or (layout.header and 10 * filled < len(columns.numbers)):
             columns = columns.without([name])
-            columns.notes.extend(
-                [f"left out {quoted(name)}, which has no heading and only {counted(filled, 'value')}"] if filled else []
-            )
+            if filled:
+                columns.notes.append(f"left out {quoted(name)}, with no heading and only {counted(filled, 'value')}")
     if not named_columns(columns.names, options) <= columns.texts.keys():
         raise BadInput(f"{listed(layout.spare)} start empty and have no heading; give the file a header")
     return columns

@@ -39,18 +39,13 @@ def save_examples(folder: Path, options: Table, wanted: Wanted) -> Contents:
     )
     if label in (*ignored, *texts, *group):
         raise BadInput(f"{quoted(label)} is the label, so it can have no other use; set `label` to another column")
-    labels = read_labels(columns, label, options.missing, wanted.regression, label in forced)
+    labels = read_labels(columns, label, options, wanted.regression)
     columns = columns.rows(labels.labelled)
     groups = _groups(columns.texts[group[0]], group[0]) if group else None
     split = options.split(labels.values, groups, columns.tested)
     if not len(split.train) or not len(split.test):
         raise BadInput("its training or its test part has no labelled example")
-    notes = [
-        *columns.notes,
-        *labels.notes,
-        *([doubt] if doubt else []),
-        *([f"ignored {listed(ignored)}"] if ignored else []),
-    ]
+    notes = filter(None, [*columns.notes, *labels.notes, doubt, f"ignored {listed(ignored)}" if ignored else ""])
     contents = _save(folder, columns.without([label, *ignored, *group]), labels, split, forced, texts, options, wanted)
     return msgspec.structs.replace(contents, notes=(*notes, *contents.notes, split.note), label_doubt=doubt)
 

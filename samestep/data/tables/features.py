@@ -81,7 +81,8 @@ def _statistics(numbers: Array, train: Array) -> tuple[Array, Array]:
 
 def _coded(cells: pl.Series, train: Array, limit: int) -> tuple[Array, int]:
     """Each row's place among the commonest training values, else −1, and how many of those there are."""
-    cells = cells.str.to_lowercase().alias("value")
+    alike = pl.col("value").str.normalize("NFKC").str.strip_suffix(".")  # as labels are compared
+    cells = cells.str.to_lowercase().to_frame("value").select(pl.col("value").min().over(alike)).to_series()
     counts = cells.gather(train).drop_nulls().value_counts()
     common = counts.sort("count", "value", descending=[True, False])["value"].head(limit)
     codes = cells.replace_strict(common, np.arange(len(common)), default=-1, return_dtype=pl.Int32)

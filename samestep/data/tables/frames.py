@@ -29,7 +29,7 @@ def read_frame(file: Path, options: Table, parquet: bool) -> Columns:
         ]
         frame = table.drop(pl.selectors.by_name(unusable)).collect()
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-        form = "a whole Parquet file" if parquet else "JSON Lines, with one whole object on each line"
+        form = "a whole Parquet file" if parquet else "JSON Lines: an object on each line, one type a field, no NaN"
         raise BadInput(f"this is not {form} ({str(error).splitlines()[0]})") from None
     if options.label is None and (label := usual_label(unusable)):
         raise BadInput(f"the column {label!r} holds lists or objects, not one label for each row; set --label")

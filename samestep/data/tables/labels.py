@@ -34,7 +34,7 @@ def choose_label(columns: Columns, options: Table, regression: bool) -> tuple[st
     """The label's column and, if that is a guess among several, a sentence that says so."""
     if columns.label or options.label is not None or usual_label(columns.names):
         return columns.label or find_label(columns.names, options.label), ""
-    taken = {find_column(columns.names, each) for each in options.named()}
+    taken = {find_column(columns.names, each) for each in options.named() if each not in options.categories}
     label = columns.names[-1]
     sample = columns.rows(np.arange(len(columns.numbers)) % (len(columns.numbers) // SAMPLE | 1) == 0)
     if regression:
@@ -42,8 +42,7 @@ def choose_label(columns: Columns, options: Table, regression: bool) -> tuple[st
     else:
         numbers = dict(zip(sample.number_names, sample.numbers.T, strict=True))
         sizes = {name: pl.Series(numbers.get(name, sample.texts.get(name))).n_unique() for name in columns.names}
-        rivals = [name for name, size in sizes.items() if 1 < size <= min(FEW, len(sample.numbers) / 2)]
-        rivals = [name for name in rivals if name not in taken]
+        rivals = [name for name in sizes if 1 < sizes[name] <= min(FEW, len(sample.numbers) / 2) and name not in taken]
         worded = sample.texts[label].str.contains(r"\p{L}{2}").sum()
         is_prose = 2 * min(sizes[label], int(worded)) > len(sample.numbers)
         if not columns.headed or len(rivals) > FEW:  # in such tables the label comes first or last
@@ -55,10 +54,8 @@ def choose_label(columns: Columns, options: Table, regression: bool) -> tuple[st
     return label, ""
 
 
-def read_labels(
-    columns: Columns, label: str, missing: tuple[str, ...] | None, regression: bool, forced: bool
-) -> Labels:
-    """`forced` labels are classes whatever they look like."""
+def read_labels(columns: Columns, label: str, options: Table, regression: bool) -> Labels:
+    missing, forced = options.missing, any(find_column(columns.names, each) == label for each in options.categories)
     raw = columns.cells(label)
     cells = cleaned(raw, _gaps(raw, columns.hides_labels and not regression) if missing is None else missing)
     labelled = cells.is_not_null().to_numpy(writable=True)

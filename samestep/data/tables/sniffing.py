@@ -50,8 +50,7 @@ class Dialect:
         line = 1
         try:
             for row in reader:
-                wary = self.quotes is None and self.separator == "\t" and reader.line_num > line
-                if wary and any("\t" in cell for cell in row):  # two stray quotes, and the rows between them
+                if reader.line_num > line and self.quotes is None and self._holds_rows(row):
                     raise csv.Error
                 if any(cell.strip("\x1a \t\xa0") for cell in row):  # 1A ends a DOS file
                     yield line, row
@@ -59,9 +58,15 @@ class Dialect:
         except csv.Error:
             raise BadLine(
                 line,
-                "has a quote that isn't closed at the end of its cell; "
-                "mend it, or set quotes = false in a dataset file",
+                "has a quote that isn't closed at the end of its cell, or that encloses whole rows; "
+                "mend it, or set quotes = false in a dataset file (true, if the cell does span those lines)",
             ) from None
+
+    def _holds_rows(self, row: list[str]) -> bool:
+        """Whether a row of several lines is two stray quotes and the rows between them. Prose has commas, not tabs."""
+        lines = self.separator.join(row).splitlines()
+        whole = all(line.count(self.separator) == len(row) - 1 for line in lines if line)
+        return any("\t" in cell for cell in row) if self.separator == "\t" else whole and len(lines) > 4
 
 
 @dataclass(frozen=True)
