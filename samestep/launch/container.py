@@ -24,7 +24,7 @@ from samestep.launch.workers import (
     open_channel,
 )
 from samestep.results.records import Fields
-from samestep.tether import scratch_folder
+from samestep.tether import on_death, scratch_folder
 from samestep.worker.contract import Job
 
 # The container ends when its input does, as it will if the driver is killed, even where the worker hangs.
@@ -45,14 +45,15 @@ class ContainerLauncher:
     def start(self, job: Job) -> Iterator[Worker]:
         framework, name = self.image.framework, f"samestep-{uuid.uuid4().hex}"
         inside = replace(framework, folder=FRAMEWORKS / framework.name)
-        with scratch_folder() as scratch:
+        removal = "rm", "--force", name
+        with scratch_folder() as scratch, on_death("env", *self.image.engine.command, *removal):
             command = self._command(name, job, scratch)
             try:
                 with open_channel(Channel, framework, command, os.environ, scratch) as channel:
                     yield Worker(channel, inside, job, scratch, self.deadline)
             finally:  # so that it has gone before the next case starts: the channel ends only the engine's client
                 with contextlib.suppress(Failed):  # it has gone by itself
-                    self.image.engine.ask("rm", "--force", name)
+                    self.image.engine.ask(*removal)
 
     def fields(self) -> Fields:
         return {"image": self.digest, "pinned": CAN_PIN}
