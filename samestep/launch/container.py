@@ -19,7 +19,7 @@ from samestep.launch.cores import CAN_PIN, usable_cores
 from samestep.launch.local import BLAS_OVERRIDES, boot_command, open_channel, setup_environment
 from samestep.launch.worker import Worker
 from samestep.results.records import Fields
-from samestep.tether import scratch_folder
+from samestep.tether import on_death, scratch_folder
 from samestep.worker.contract import Setup
 
 # The container ends when its input does, as it will if the driver is killed, even where the worker hangs.
@@ -40,14 +40,15 @@ class ContainerLauncher:
     def start(self, setup: Setup) -> Iterator[Worker]:
         framework, name = self.image.framework, f"samestep-{uuid.uuid4().hex}"
         inside = replace(framework, folder=FRAMEWORKS / framework.name)
-        with scratch_folder() as scratch:
+        removal = "rm", "--force", name
+        with scratch_folder() as scratch, on_death("env", *self.image.engine.command, *removal):
             command = self._command(name, setup, scratch)
             try:
                 with open_channel(Channel, framework, command, os.environ, scratch) as channel:
                     yield Worker(channel, inside, setup, scratch, self.deadline)
             finally:  # so that it has gone before the next case starts: the channel ends only the engine's client
                 with contextlib.suppress(Failed):  # it has gone by itself
-                    self.image.engine.ask("rm", "--force", name)
+                    self.image.engine.ask(*removal)
 
     def fields(self) -> Fields:
         return {"image": self.digest, "pinned": CAN_PIN}

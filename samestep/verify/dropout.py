@@ -8,10 +8,10 @@ from samestep.graph.records import Array, Tensors
 from samestep.launch.worker import Timed, Worker
 from samestep.verify.reference import FirstSteps, Reference, norm
 
-DRAWS = (2, 6, 18)  # each time that the draws so far leave doubt
+DRAWS = (2, 6, 18, 54)  # each time that the draws so far leave doubt
 SAMPLE = 2048  # elements of each tensor
 SCATTER = 2.0  # the factor by which the variances may differ
-GAP = 2.0  # the squared distance between the means, over what chance gives
+GAP = 16  # the squared distance between the means, over what chance gives: four standard errors at most
 
 
 def check_dropout(worker: Worker, reference: Reference, truth: FirstSteps, unchecked: list[str]) -> list[Timed]:
@@ -49,9 +49,11 @@ def check_dropout(worker: Worker, reference: Reference, truth: FirstSteps, unche
         scatter, wanted_scatter = (np.var(each, 0, ddof=1).sum() for each in (own, wanted))
         ratio = (scatter * reference.copies + 1e-12) / (wanted_scatter + 1e-12)  # copies have masks of their own
         gap = norm(np.mean(own, 0) - np.mean(wanted, 0)) ** 2 / ((scatter + wanted_scatter) / draws + 1e-8)
-        if 1 / SCATTER < ratio < SCATTER and gap < GAP:
+        if 1 / SCATTER < ratio < SCATTER and gap < min(draws, GAP):  # few draws are held to less
             return blocks
-    if gap >= GAP and ratio > 0.01:
+        if not scatter:
+            raise Failed("with dropout on, every step gives the same gradients, so nothing is dropped at random")
+    if gap >= GAP:
         raise Failed(
             f"with dropout on, the gradients lie {gap**0.5:.1f} times as far from the reference's as chance allows"
         )

@@ -5,8 +5,8 @@ import pytest
 
 from samestep import catalog
 from samestep.data.choosing import choose
-from samestep.errors import BadInput
 from samestep.data.schema import PADDING
+from samestep.errors import BadInput
 
 KINDS = {
     "table": 'source = "synthetic-table"\nfeatures = 32',

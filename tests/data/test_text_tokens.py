@@ -4,9 +4,9 @@ import numpy as np
 import polars as pl
 import pytest
 
+from samestep.data.schema import PADDING
 from samestep.data.text.tokens import UNKNOWN, tokenised
 from samestep.errors import BadInput
-from samestep.data.schema import PADDING
 
 
 @pytest.mark.parametrize(

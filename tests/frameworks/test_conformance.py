@@ -1,28 +1,31 @@
-"""Every adapter, in every style and recipe, passes the same checks on the real framework."""
+"""Every adapter, in every style and recipe, passes the same checks and seeded random graphs on the real framework."""
 
+import os
 from contextlib import ExitStack
-from dataclasses import replace
 
 import pytest
+from random_graphs import random_problem
 
 from samestep.environments.installing import Environment
 from samestep.launch.cores import usable_cores
 from samestep.launch.local import start_worker
 from samestep.measure.case import Case
-from samestep.run.conformance import checks_by_recipe
+from samestep.run.conformance import Check, checks, workload
 from samestep.run.plan import choose_frameworks
-from samestep.verify.conformance.checks import CHECKS
+from samestep.verify.conformance.checks import steps_and_predictions
+
+FIRST, COUNT = map(int, os.environ.get("SAMESTEP_RANDOM_GRAPHS", "0,3").split(","))
 
 
 def combinations():
-    threads = min(2, len(usable_cores()))
+    seeds = range(FIRST, FIRST + COUNT)
+    every = checks() + [Check(f"random{seed}", steps_and_predictions, random_problem(seed)) for seed in seeds]
     for framework in choose_frameworks({}):
         for style in framework.manifest.styles:
-            like = Case(framework, CHECKS[0].workload, style, threads=threads)
-            for recipe, checks in checks_by_recipe(like).items():
-                for check in checks:
-                    case = replace(like, workload=check.workload)
-                    yield pytest.param(case, recipe, check, id=f"{framework.name}-{recipe or style}-{check.name}")
+            like = Case(framework, workload("linear"), style, threads=min(2, len(usable_cores())))
+            ways = [(recipe, check) for check in every for recipe in like.recipes(check.problem.graph)]
+            for recipe, check in sorted(ways, key=lambda way: way[0]):
+                yield pytest.param(like, recipe, check, id=f"{framework.name}-{recipe or style}-{check.name}")
 
 
 @pytest.fixture(scope="module")
@@ -47,6 +50,6 @@ def worker_for():
 def test_adapter_conforms(worker_for, case, recipe, check):
     worker = worker_for(case, recipe)
     try:
-        check.run(worker, case.workload.problem)
+        check.run(worker, check.problem)
     finally:
         print(worker.channel.log.read_text(errors="replace")[-6000:])

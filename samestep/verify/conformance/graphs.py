@@ -59,6 +59,10 @@ class Sketch:
         logits = self.head(list(parts), CLASSES)
         return build([logits], op.cross_entropy(logits, self.classes), self.updates)
 
+    def regressor(self, *parts: Value) -> Graph:
+        outputs = self.head(list(parts), 2)
+        return build([outputs], op.squared_error(outputs, self.amounts), self.updates)
+
 
 def elementwise(s: Sketch) -> Graph:
     def x() -> Value:

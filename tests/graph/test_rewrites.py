@@ -1,0 +1,68 @@
+"""Every rewrite leaves the reference's step and predictions as they were."""
+
+import json
+from functools import cache
+
+import numpy as np
+import pytest
+from random_graphs import random_problem
+
+from samestep.graph import evaluating
+from samestep.graph.records import Graph
+from samestep.graph.rewrites import REWRITES, rewritten
+from samestep.graph.rewriting import for_predicting, for_training, without_dropout
+from samestep.run.conformance import checks, workload
+
+AFTER = {"distinct_tokens": ["sparse_lookups"], "pooled_conv": ["pool_before_activation"]}
+"""The rewrites that make another's pattern."""
+
+
+@cache
+def problems():
+    return [*map(random_problem, range(20)), *(check.problem for check in checks())]
+
+
+def stored(graph, tensors):
+    arranged = {name: each.apply(tensors[name]).reshape(graph.shape(name)) for name, each in graph.arrangements.items()}
+    return tensors | arranged
+
+
+def as_in_model(graph, tensors):
+    return {
+        name: graph.arrangements[name].undo(each) if name in graph.arrangements else each
+        for name, each in tensors.items()
+    }
+
+
+@pytest.mark.parametrize("name", REWRITES)
+def test_a_rewrite_changes_the_graph_but_not_what_it_computes(name):
+    changed = 0
+    for problem in problems():
+        whole = problem.graph_for(problem.batch_size)
+        tensors = problem.own_weights() | problem.examples.read(whole, np.arange(problem.batch_size))
+        graph = without_dropout(for_training(whole))
+        earlier, new = (rewritten(graph, [*AFTER.get(name, ()), *last]) for last in ([], [name]))
+        if new.nodes == earlier.nodes:
+            continue
+        changed += 1
+        new = Graph.from_json(json.loads(json.dumps(new.to_json())))  # as a worker gets it
+        before, after = evaluating.step(graph, tensors), evaluating.step(new, stored(new, tensors))
+        assert after.loss == pytest.approx(before.loss, rel=1e-7)
+        wanted, actual = before.gradients | before.statistics, as_in_model(new, after.gradients | after.statistics)
+        assert actual.keys() == wanted.keys()
+        for tensor in wanted:
+            np.testing.assert_allclose(actual[tensor], wanted[tensor], rtol=1e-6, atol=1e-9, err_msg=tensor)
+
+        graph = for_predicting(whole)
+        new = rewritten(graph, [*AFTER.get(name, ()), name])
+        outputs = zip(evaluating.predict(new, stored(new, tensors)), evaluating.predict(graph, tensors), strict=True)
+        for actual, wanted in outputs:
+            np.testing.assert_allclose(actual, wanted, rtol=1e-6, atol=1e-9)
+    assert changed >= 2
+
+
+@pytest.mark.parametrize("model", ["convolutions", "residual"])
+def test_a_model_file_trains_channels_first_without_a_transpose(model):
+    graph = rewritten(workload(model).problem.graph, ["channels_first"])
+    assert "transpose" not in graph.operators
+    assert not any(node.settings.get("channels_last") for node in graph.nodes)
