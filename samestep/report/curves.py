@@ -3,6 +3,7 @@
 import csv
 import io
 from collections.abc import Sequence
+from itertools import zip_longest
 from pathlib import Path
 
 from samestep.report.colours import colour
@@ -22,17 +23,18 @@ def save_curves(folder: Path, results: Sequence[Result]) -> None:
 def _table(results: Sequence[Result]) -> str:
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow([*_CASE, "epoch", "seconds", "loss", "test_accuracy"])
+    writer.writerow([*_CASE, "epoch", "seconds", "loss", "test_accuracy", "test_error"])
     for result in results:
         assert result.curves
         case = [as_cell(getattr(result, name)) for name in _CASE]
-        points = zip(result.curves.seconds, result.curves.loss, result.curves.test_accuracy, strict=True)
-        writer.writerows([*case, epoch, *point] for epoch, point in enumerate(points, start=1))
+        curves = result.curves
+        points = zip_longest(curves.tested_epochs, curves.seconds, curves.loss, curves.test_accuracy, curves.test_error)
+        writer.writerows([*case, *point] for point in points)
     return text.getvalue()
 
 
 def picture(results: Sequence[Result], file_format: str = "png") -> bytes:
-    """For each workload: the loss by epoch, where frameworks should coincide, and the accuracy by time."""
+    """For each workload: the loss by epoch, where frameworks should coincide, and the test score by time."""
     from matplotlib.figure import Figure
     from matplotlib.ticker import MaxNLocator
 
@@ -48,12 +50,12 @@ def picture(results: Sequence[Result], file_format: str = "png") -> bytes:
                 "markersize": 3,
             }
             label = f"{result.title} {result.version} {result.style}, {Place.of(result)}"
-            by_epoch.plot(range(1, result.epochs + 1), result.curves.loss, label=label, **look)
-            by_time.plot(result.curves.seconds, result.curves.test_accuracy, **look)
+            by_epoch.plot(result.curves.tested_epochs, result.curves.loss, label=label, **look)
+            by_time.plot(result.curves.seconds, result.curves.scores, **look)
+            by_time.set(xlabel="seconds, with set-up", ylabel=f"test {result.curves.score}")
         by_epoch.set_title(table.heading, loc="left", parse_math=False)
         by_epoch.set(xlabel="epoch", ylabel="training loss")
         by_epoch.xaxis.set_major_locator(MaxNLocator(integer=True))
-        by_time.set(xlabel="seconds, with set-up", ylabel="test accuracy")
         for text in by_epoch.legend(fontsize="small").get_texts():
             text.set_parse_math(False)
     content = io.BytesIO()

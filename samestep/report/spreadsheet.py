@@ -16,7 +16,14 @@ _GPU = "card", "peak_memory_bytes", "joules_per_step"
 _OTHERS = (
     *("epochs", "projected", "link", "recipe", "parameters", "update_error", "loss_error", "tolerance", "cores_busy"),
     *("peak_rss_bytes", "import_seconds", "build_seconds", "first_step_seconds", "install_seconds", "install_bytes"),
-    *("bytes_per_step", "test_accuracy", "seconds_to_target", "predictions_per_second", "latency_seconds"),
+    *(
+        "bytes_per_step",
+        "test_accuracy",
+        "test_error",
+        "seconds_to_target",
+        "predictions_per_second",
+        "latency_seconds",
+    ),
 )
 _COLUMNS = (
     *("run", "machine", "hardware", *_CASE, "status", "reason", *_TIMING, "processes", "rounds", *_OTHERS),

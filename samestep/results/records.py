@@ -45,13 +45,25 @@ class Conditions(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Curves(msgspec.Struct, frozen=True, kw_only=True):
-    """A whole training: one value for each epoch."""
+    """A whole training: one value for each time that it was tested."""
 
     seconds: list[float]  # of building, compiling and training so far, without the evaluations
     loss: list[float]
     test_accuracy: list[float] = []
     test_error: list[float] = []  # instead, where the label is a number
     epochs: list[int] = []  # after which it was tested, where that was not every one
+
+    @property
+    def tested_epochs(self) -> list[int]:
+        return self.epochs or list(range(1, len(self.loss) + 1))
+
+    @property
+    def score(self) -> str:
+        return "error" if self.test_error else "accuracy"
+
+    @property
+    def scores(self) -> list[float]:
+        return self.test_error or self.test_accuracy
 
 
 class Extraction(msgspec.Struct, frozen=True, kw_only=True):
@@ -161,7 +173,8 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def step_seconds(self) -> float:
-        return statistics.median(self.rounds)
+        """The median of a sample. Where every epoch was measured, the slow ones count too."""
+        return (statistics.median if self.projected else statistics.fmean)(self.rounds)
 
     @property
     def share_of_peak(self) -> float | None:
@@ -176,9 +189,10 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def training_seconds(self) -> float:
-        """Every step of every epoch, and a frozen body's one pass. Where measured, the slow epochs count too."""
-        step = self.step_seconds if self.projected else statistics.fmean(self.rounds)
-        return step * self.steps_per_epoch * self.epochs + (self.extraction.seconds if self.extraction else 0)
+        """Every step of every epoch, and a frozen body's one pass."""
+        return self.step_seconds * self.steps_per_epoch * self.epochs + (
+            self.extraction.seconds if self.extraction else 0
+        )
 
 
 def merged(earlier: Result, later: Result) -> Result:

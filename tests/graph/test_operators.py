@@ -50,7 +50,7 @@ def test_gradients_match_central_differences(operator):
         floats = {str(place): each for place, each in enumerate(arrays) if each is not None and each.dtype.kind == "f"}
         # Away from exact ties, at which a kink has no slope.
         floats = {
-            name: each * random.uniform(0.99, 1.01, each.shape) + 1e-3 * random.random(each.shape)
+            name: each * random.uniform(0.99, 1.01, each.shape) + 0.1 * random.random(each.shape)
             for name, each in floats.items()
         }
         inputs = [

@@ -17,14 +17,16 @@ def trainings(sheets: Sequence[Sheet]) -> Section:
     introduction = "By epoch the frameworks should coincide, since they compute the same steps. By time they part."
     panels = [panel for sheet in sheets for place in sheet.shown for panel in _panels(sheet, sheet.rankings[place])]
     caption = "Solid lines are tuned, dashed ones stock. The seconds include building and compiling."
-    chart = Figure("training", "Loss by epoch, and test accuracy by time", caption, panels)
+    chart = Figure("training", "Loss by epoch, and test accuracy or error by time", caption, panels)
     return Section("training", "Training", [introduction], figure=chart, tables=[_table(sheet) for sheet in sheets])
 
 
 def _panels(sheet: Sheet, entries: list[Entry]) -> list[Lines]:
+    first = entries[0].result.curves
+    assert first
     traces: dict[str, Trace] = {
-        "loss by epoch": lambda curves: (range(1, len(curves.loss) + 1), curves.loss),
-        "accuracy by seconds": lambda curves: (curves.seconds, curves.test_accuracy),
+        "loss by epoch": lambda curves: (curves.tested_epochs, curves.loss),
+        f"{first.score} by seconds": lambda curves: (curves.seconds, curves.scores),
     }
     panels = []
     for title, trace in traces.items():
@@ -61,7 +63,8 @@ def outcome(entry: Entry) -> dict[str, str]:
     if not result.curves:
         return {}
     facts = {
-        "Test accuracy": f"{result.curves.test_accuracy[-1]:.4f}",
+        f"Test {result.curves.score}": f"{result.curves.scores[-1]:.4f}",
+        **({} if result.guessing is None else {"With one answer for all": f"{result.guessing:.4f}"}),
         "Last loss": f"{result.curves.loss[-1]:.4f}",
         "With set-up": duration(result.curves.seconds[-1] + (result.extraction.seconds if result.extraction else 0)),
     }

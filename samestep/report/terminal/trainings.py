@@ -16,14 +16,16 @@ def print_trainings(console: Console, results: Sequence[Result]) -> None:
     for table in tables(results):
         if not table.timed:
             continue
-        target = table.timed[0].target
+        first = table.timed[0]
+        assert first.curves
+        target, score = first.target, first.curves.score
         console.print(f"\nThe trained {table.heading}", style="bold")
-        headings = ["test\naccuracy", "last\nloss", "with\nset-up", "predictions\na second", "latency\nms"]
+        headings = [f"test\n{score}", "last\nloss", "with\nset-up", "predictions\na second", "latency\nms"]
         shown = make_table(["", "", ""], headings + ([f"time to\n{target:g}"] if target else []))
         for result in table.timed:
             assert result.curves and result.predictions_per_second and result.latency_seconds
             cells = [
-                f"{result.test_accuracy:.4f}",
+                f"{result.curves.scores[-1]:.4f}",
                 f"{result.curves.loss[-1]:.4f}",
                 duration(result.curves.seconds[-1] + (result.extraction.seconds if result.extraction else 0)),
                 figure(result.predictions_per_second),
@@ -33,7 +35,10 @@ def print_trainings(console: Console, results: Sequence[Result]) -> None:
                 cells.append("never" if result.seconds_to_target is None else duration(result.seconds_to_target))
             shown.add_row(*who(result), *cells)
         console.print(shown)
-        if table.timed[0].extraction:
+        if first.guessing is not None:
+            guess = "the same number" if score == "error" else "the commonest class"
+            console.print(f"Always answering {guess} gives an {score} of {first.guessing:.4f}.")
+        if first.extraction:
             _print_stages(console, table)
 
 
