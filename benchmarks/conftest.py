@@ -1,11 +1,11 @@
 """`pytest benchmarks/ --help` lists the options that select cases, under "samestep"."""
 
-from samestep.cli.plugin import hooks
+from samestep.cli.plugin import driver
 
 
 def pytest_addoption(parser):
-    hooks.add_options(parser)
+    driver.add_options(parser)
 
 
 def pytest_configure(config):
-    hooks.configure(config)
+    driver.configure(config)

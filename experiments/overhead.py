@@ -15,7 +15,7 @@ from samestep import options
 from samestep.environments.installing import Environment
 from samestep.launch.cores import usable_cores
 from samestep.launch.workers import local_environment
-from samestep.measure.sampling import Epochs
+from samestep.measure.sampling import Epochs, Rounds
 from samestep.run.launching import launcher_for
 from samestep.run.plan import make_plan
 from samestep.verify.proof import prove
@@ -26,7 +26,9 @@ def in_harness(case, plan):
     problem = case.workload.problem
     with launcher_for(case, plan, print).start(case.job(case.recipes()[0])) as worker:
         warm, epochs = prove(worker, problem).blocks[-1], Epochs(worker, problem.steps_per_epoch)
-        sample, measured = epochs.sample(warm), []
+        rounds = Rounds(epochs, warm)
+        rounds.take_enough()
+        sample, measured = rounds.sample, []
         while sum(measured) < 1:
             measured.append(epochs.block(problem.steps_per_epoch).seconds)
     busy = sample.fields()["cores_busy"]

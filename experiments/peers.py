@@ -96,7 +96,7 @@ def keras_table(workloads):
 
 
 def winners_table(workloads):
-    table = make_table(["model", "best tuned", "best Keras or stock"], ["lead", "over Keras", "of limit"])
+    table = make_table(["model", "best tuned", "best Keras or stock"], ["lead", "over Keras", "of peak"])
     for model, results in workloads.items():
         best, peer = fastest(filter(is_ours, results)), fastest(each for each in results if not is_ours(each))
         share = f"{best.share_of_peak:.0%}" if best and best.share_of_peak else "–"

@@ -1,11 +1,8 @@
-"""Run cases and load runs from Python. docs/python.md has examples."""
+"""Run cases and load runs from Python. docs/usage.md has examples."""
 
-import subprocess
-import sys
-import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from os import PathLike
-from pathlib import Path
 from typing import Literal, TypedDict, Unpack
 
 import msgspec
@@ -13,8 +10,9 @@ import pandas as pd
 
 from samestep import options
 from samestep.errors import BadInput, unknown
-from samestep.results.runs import Run, find_run, load_run, saved_files
-from samestep.run.plan import Mode, Options, make_plan, values
+from samestep.report.running import run_with_progress
+from samestep.results.runs import Run, find_run, saved_files
+from samestep.run.plan import make_plan
 
 __all__ = ["BadInput", "Selection", "load", "run"]
 
@@ -52,24 +50,21 @@ class Selection(TypedDict, total=False):
 def run(mode: Literal["sample", "full", "train"] = "sample", **selection: Unpack[Selection]) -> pd.DataFrame:
     """Like `samestep run`, `run --full` or `train`: the run is saved too. Raises BadInput.
 
-    A case without a timing is a row with its `status` and `reason`, not an exception.
+    A case without a timing is a row with its `status` and `reason`, not an exception. After a signal,
+    or a crash outside any case, what was measured is saved, and KeyboardInterrupt or RuntimeError is raised.
     """
-    modes: dict[Mode, list[str]] = {"sample": ["run"], "full": ["run", "--full"], "train": ["train"]}
-    if mode not in modes:
+    if mode not in (modes := ("sample", "full", "train")):
         raise unknown("mode", mode, modes)
-    known = {each.name: each for each in options.SELECT + (options.TRAIN if mode == "train" else options.RUN)}
-    for name in selection.keys() - known.keys():
+    known = [each.name for each in options.SELECT + (options.TRAIN if mode == "train" else options.RUN)]
+    for name in selection.keys() - known:
         raise unknown("option", name, known)
-    make_plan(selection, mode)  # so that bad input is raised here
-    arguments = [word for name in selection for word in _words(known[name], selection)]
-    # In a process of its own, because pytest can't run twice in one, and the caller's threads would disturb timings.
-    with tempfile.TemporaryDirectory() as folder:
-        file = Path(folder, "run.json")
-        command = [sys.executable, "-m", "samestep", *modes[mode], *arguments, f"--json={file}"]
-        done = subprocess.run(command, stdout=subprocess.DEVNULL, check=False)
-        if not file.exists():
-            done.check_returncode()
-        return _frame([load_run(file)])
+    finished = run_with_progress(make_plan(selection, mode))
+    if finished.interrupted:
+        raise KeyboardInterrupt
+    if finished.errors:
+        raise RuntimeError("\n".join(finished.errors))
+    timed_first = sorted(finished.results, key=lambda result: not result.samples)  # as a saved run has them
+    return _frame([replace(finished, results=timed_first)])
 
 
 def load(*runs: Name | int) -> pd.DataFrame:
@@ -77,13 +72,6 @@ def load(*runs: Name | int) -> pd.DataFrame:
     if not runs and not saved_files():
         raise BadInput("no run is saved in this folder yet; make one with `samestep run`")
     return _frame([find_run(str(choice)) for choice in runs or saved_files()[-1:]])
-
-
-def _words(option: options.Option, given: Options) -> list[str]:
-    if option.metavar is None:
-        return [option.flag] if given[option.name] else []
-    chosen = values(given, option.name) if option.repeatable else [given[option.name]]
-    return [f"{option.flag}={value}" for value in chosen if value is not None]
 
 
 def _frame(runs: list[Run]) -> pd.DataFrame:
@@ -95,6 +83,7 @@ def _frame(runs: list[Run]) -> pd.DataFrame:
             "step_seconds": result.step_seconds if result.samples else None,
             "training_seconds": result.training_seconds if result.samples else None,
             "share_of_limit": result.share_of_peak,
+            "noisy": result.noisy,
         }
         for each in runs
         for result in each.results

@@ -26,6 +26,7 @@ class Option:
     metavar: str | None  # None for a switch
     help: str
     repeatable: bool = False
+    nargs: str | None = None  # "?" if the value may be left out, "+" if several may follow
 
     @property
     def name(self) -> str:
@@ -35,6 +36,10 @@ class Option:
         """`add` is argparse's `add_argument` or pytest's `addoption`. Values stay text until a plan is made."""
         if self.metavar is None:
             add(self.flag, action="store_true", help=self.help)
+        elif self.nargs == "?":
+            add(self.flag, nargs="?", const=True, metavar=self.metavar, help=self.help)
+        elif self.nargs == "+":
+            add(self.flag, action="extend", nargs="+", metavar=self.metavar, help=self.help)
         else:
             add(
                 self.flag,
@@ -49,7 +54,9 @@ MODEL = Option("--model", "NAME", "a model's name or file (default: lr, lstm, le
 DATA = Option("--data", "NAME", "a dataset's name, file or folder (default: the model's own)", repeatable=True)
 LABEL = Option("--label", "COLUMN", "the label column's name or position (default: label, class, target or the last)")
 DEVICE = Option("--device", "DEVICE", "cpu or gpu (default: cpu)", repeatable=True)
-PYTHON = Option("--python", "NAME=PATH", "run this framework in an interpreter you already have", repeatable=True)
+PYTHON = Option(
+    "--python", "NAME=PATH", "run this framework in an interpreter you have; twice, to compare two", repeatable=True
+)
 ENV = Option("--env", "NAME[=VALUE]", "give the workers this environment variable, such as CC", repeatable=True)
 CONTAINER = Option("--container", None, "run the workers in the frameworks' images, through Docker or Podman")
 DEADLINE = Option("--deadline", "SECONDS", "how long a worker may stay silent, beyond its arithmetic (default: 180)")
@@ -95,6 +102,25 @@ TRAIN = (
     RECIPE,
     RESUME,
 )
+STORAGE = Option("--benchmark-storage", "DIR", "where runs are saved (default: .benchmarks)")
+SAVING = (
+    Option("--benchmark-compare", "RUN", "compare with a saved run (default: each case's baseline)", nargs="?"),
+    Option("--benchmark-compare-fail", "LIMIT", "exit with 1 beyond this limit, such as median:10%%", nargs="+"),
+    STORAGE,
+    Option("--benchmark-save", "NAME", "the saved run's name (default: the time)"),
+    Option("--benchmark-json", "FILE", "the same as --json"),
+    Option("--benchmark-autosave", None, "always on"),
+    Option("--benchmark-save-data", None, "always on"),
+)
+"""pytest-benchmark's options for saving and comparing, which mean the same to the `samestep` command."""
+
+
+def refusal(flag: str) -> BadInput:
+    """For any other of pytest-benchmark's options."""
+    return BadInput(
+        f"{flag} has no effect here: samestep times its own rounds in a worker (see --repeat and --full), "
+        "and only `pytest benchmarks/` and `pytest-benchmark compare` draw pytest-benchmark's tables"
+    )
 
 
 def values(given: Options, name: str) -> list[str]:
@@ -113,6 +139,8 @@ def choices(given: Options, name: str, valid: Sequence[str]) -> list[str]:
 
 
 def counts(given: Options, name: str) -> list[int]:
+    if name in ("repeat", "epochs") and len(values(given, name)) > 1:
+        raise BadInput(f"--{name} takes one number")
     for value in values(given, name):
         if not (value.isdecimal() and len(value) < 10 and 0 < int(value) <= LARGEST[name]):
             flag = name.replace("_", "-")

@@ -2,11 +2,13 @@ import json
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
 
-from samestep.environments.installing import Environment
+from samestep import catalog
+from samestep.environments.installing import Environment, environments_folder
 from samestep.environments.manifest import load_framework
 from samestep.report.terminal.progress import Progress
 from samestep.run.plan import make_plan
@@ -14,6 +16,17 @@ from samestep.run.scheduler import Scheduler
 from samestep.verify.conformance.checks import MODELS
 
 ADAPTERS = Path(__file__).with_name("adapters")
+
+
+def pytest_configure(config):
+    """The tests share the installed environments with the user's cache, but none of its history."""
+    environments, own = environments_folder(), Path(tempfile.mkdtemp(prefix="samestep-tests-"))
+    environments.mkdir(parents=True, exist_ok=True)
+    (own / "environments").symlink_to(environments.resolve())
+    patch = pytest.MonkeyPatch()
+    patch.setenv("SAMESTEP_CACHE", str(own))
+    config.add_cleanup(patch.undo)
+    config.add_cleanup(lambda: shutil.rmtree(own, ignore_errors=True))
 
 
 @pytest.fixture
@@ -65,3 +78,42 @@ def troubled(tmp_path):
         return folder
 
     return make
+
+
+@pytest.fixture
+def slowable(tmp_path):
+    """A copy of the NumPy adapter, and a function that rewrites it to do more at each call, or each prediction."""
+    folder = shutil.copytree(catalog.frameworks()["numpy"], tmp_path / "mine")
+    honest = (folder / "adapter.py").read_text()
+
+    def edit(each_call="pass", each_prediction="pass"):
+        (folder / "adapter.py").write_text(honest + SLOWED.format(each_call, each_prediction))
+        return folder
+
+    return edit
+
+
+SLOWED = """
+import subprocess, sys, time
+_trainer, _predictor = trainer, predictor
+
+def trainer(job, *arguments):
+    inner = _trainer(job, *arguments)
+    train = inner.train
+
+    def slowed(start, steps):
+        {}
+        return train(start, steps)
+
+    inner.train = slowed
+    return inner
+
+def predictor(*arguments):
+    predict = _predictor(*arguments)
+
+    def slowed(batch):
+        {}
+        return predict(batch)
+
+    return slowed
+"""

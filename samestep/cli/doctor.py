@@ -15,39 +15,31 @@ from samestep.measure.case import Case
 from samestep.report.terminal.console import Footnotes, make_console, make_table, print_failure_hint
 from samestep.report.terminal.progress import Progress
 from samestep.results.machine import this_machine
-from samestep.results.records import Result, exit_status
+from samestep.results.records import Result
 from samestep.results.units import size
-from samestep.run.plan import Options, Plan, choices, choose_deadline, choose_frameworks, choose_pythons
-from samestep.run.scheduler import Scheduler
+from samestep.run.engine import run
+from samestep.run.plan import Options, Plan, choices, choose_deadline, choose_frameworks, choose_interpreters
 from samestep.verify.conformance.checks import workload
 
 
 def main(given: Options) -> int:
-    frameworks, console = choose_frameworks(given), make_console()
+    (frameworks, pythons), console = choose_interpreters(given, choose_frameworks(given)), make_console()
     small = workload("convolutions")  # so that cuDNN is loaded too
     cases = [
         Case(framework, small, framework.manifest.styles[0], device)
         for framework in frameworks
         for device in choices(given, "device", options.DEVICES) or options.DEVICES
     ]
-    plan = Plan(
-        cases,
-        "verify",
-        Places(
-            choose_pythons(given, frameworks),
-            deadline=choose_deadline(given),
-            variables=choose_variables(given.get("env")),
-        ),
-    )
+    places = Places(pythons, deadline=choose_deadline(given), variables=choose_variables(given.get("env")))
+    plan = Plan(cases, "verify", places)
     _print_machine(console)
     with Progress() as progress:
-        scheduler = Scheduler(plan, progress)
-        scheduler.run()
-    scheduler.journal.close()
-    results = scheduler.ordered_results()
-    _print_frameworks(console, results)
-    print_failure_hint(console, results)
-    return exit_status(results)
+        finished = run(plan, progress)
+    _print_frameworks(console, finished.results)
+    print_failure_hint(console, finished.results)
+    for error in finished.errors:
+        console.print(error, style="red")
+    return finished.status
 
 
 def _print_machine(console: Console) -> None:

@@ -12,6 +12,7 @@ from typing import NoReturn
 from samestep import options
 from samestep.errors import BadInput, unknown
 from samestep.options import Option
+from samestep.results.units import printable
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,6 @@ class Command:
     module: str
     help: str
     options: tuple[Option, ...]
-    passes_on: bool = False  # pytest-benchmark's own options
     runs: str = ""  # the help for RUN..., where the command takes saved runs
     actions: tuple[str, ...] = ()  # one of which follows the command's name
 
@@ -30,10 +30,12 @@ JSON = Option("--json", "FILE", "also write the results to this file")
 OUTPUT = Option("--output", "DIR", "where the report goes (default: report/)")
 
 COMMANDS = {
-    "run": Command("run", "verify and time cases", (*options.SELECT, *options.RUN, JSON), passes_on=True),
+    "run": Command("run", "verify and time cases", (*options.SELECT, *options.RUN, JSON, *options.SAVING)),
     "verify": Command("verify", "check that cases compute the reference's steps", (*options.SELECT, JSON)),
     "train": Command(
-        "run", "whole trainings: curves, accuracy, prediction speed", (*options.SELECT, *options.TRAIN, JSON), True
+        "run",
+        "whole trainings: curves, accuracy, prediction speed",
+        (*options.SELECT, *options.TRAIN, JSON, *options.SAVING),
     ),
     "compare": Command(
         "compare",
@@ -91,7 +93,6 @@ def make_parser() -> Parser:
         epilog = (
             "An option that takes names or numbers can be repeated, or given several with commas." if several else ""
         )
-        epilog += " pytest-benchmark's --benchmark-* options work too." if command.passes_on else ""
         subparser = commands.add_parser(
             name, help=command.help, description=command.help, epilog=epilog, allow_abbrev=False
         )
@@ -109,7 +110,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         if sys.platform == "win32":
             raise BadInput("Windows is not supported; run samestep inside WSL 2, or use its container images")
-        signal.signal(signal.SIGTERM, signal.default_int_handler)  # end like Ctrl-C, keeping what has finished
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) == signal.SIG_DFL:
+                signal.signal(number, signal.default_int_handler)  # end like Ctrl-C, and tidy up
         parser = make_parser()
         given, others = parser.parse_known_args(arguments)
         if not given.command:
@@ -117,12 +120,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
             parser.print_help()
             return 0
         command = COMMANDS[given.command]
-        strays = [word for word in others if word.startswith("-") and not word.startswith("--benchmark-")]
-        if others and (strays or not command.passes_on or not others[0].startswith("-")):
-            raise unknown("option", (strays or others)[0], [option.flag for option in command.options])
-        return importlib.import_module(f"samestep.cli.{command.module}").main(vars(given) | {"others": others})
+        for word in others:
+            flag = word.partition("=")[0]
+            if flag.startswith("--benchmark-") and options.STORAGE in command.options:
+                raise options.refusal(flag)
+            raise unknown("option", word, [option.flag for option in command.options])
+        return importlib.import_module(f"samestep.cli.{command.module}").main(vars(given))
     except (BadInput, OSError) as error:
-        print(f"samestep: {error}", file=sys.stderr)
+        print(f"samestep: {printable(str(error))}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130

@@ -12,8 +12,8 @@ from samestep.report.terminal.verifications import print_conformance, print_veri
 from samestep.results.records import Result, exit_status
 from samestep.results.writing import check_writable, write_whole
 from samestep.run.conformance import check_adapter
+from samestep.run.engine import run
 from samestep.run.plan import Options, make_plan
-from samestep.run.scheduler import Scheduler
 
 
 def main(given: Options) -> int:
@@ -22,8 +22,7 @@ def main(given: Options) -> int:
         check_writable(Path(given["json"]))
     print_data_notes(make_console(), (case.workload.dataset for case in plan.cases))
     with Progress() as progress:
-        scheduler = Scheduler(plan, progress)
-        scheduler.run()
+        finished = run(plan, progress)
         # The bundled adapters pass the conformance suite before a release. A user's own takes it here.
         bundled = catalog.frameworks().values()
         own = {
@@ -31,16 +30,18 @@ def main(given: Options) -> int:
             for case in plan.cases
             if case.framework.folder not in bundled
         }
-        checked = [result for case in own.values() for result in check_adapter(case, plan, progress.announce)]
-    scheduler.journal.close()
-    console, results = make_console(), scheduler.ordered_results()
+        cases = own.values() if finished.header.complete else []
+        checked = [result for case in cases for result in check_adapter(case, plan, progress.announce)]
+    console, results = make_console(), finished.results
     print_verifications(console, results)
     print_conformance(console, checked)
     print_failure_hint(console, results + checked)
     if given["json"]:
         entries = [_applicable(result) for result in results + checked]
         write_whole(Path(given["json"]), msgspec.json.format(msgspec.json.encode(entries)))
-    return exit_status(results + checked)
+    for error in finished.errors:
+        console.print(error, style="red")
+    return exit_status(results + checked) if finished.header.complete else finished.status
 
 
 def _applicable(result: Result) -> dict[str, object]:

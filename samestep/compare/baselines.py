@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 from functools import reduce
 from pathlib import Path
 
-from samestep.compare.comparison import Change, compare, slot
+from samestep.compare.comparison import slot
 from samestep.errors import BadInput
 from samestep.results.machine import Machine
-from samestep.results.records import Result, merged
+from samestep.results.records import MODES, Pair, Result, merged
 from samestep.results.runs import Run, load_run, saved_files
 
 POOLED_RUNS = 5
-MODES = {"sample": "projected from samples", "full": "measured by --full", "train": "measured by `samestep train`"}
+History = list[tuple[Run, Result]]  # of one case, the newest first
 
 
 @dataclass(frozen=True)
@@ -20,128 +20,83 @@ class Baseline:
     runs: list[Run]  # oldest first
     results: list[Result]
     passed_over: list[str] = field(default_factory=list)  # newer runs, each with its flaw
-
-    @classmethod
-    def of(cls, run: Run) -> "Baseline":
-        return cls([run], run.results)
+    turns: dict[str, list[Pair]] = field(default_factory=dict)  # that today's code has already taken, by case
 
     def overlaps(self, results: Sequence[Result]) -> bool:
         return not {slot(result) for result in self.results if result.samples}.isdisjoint(map(slot, results))
 
-    def changes(self, results: Sequence[Result], machine: Machine) -> list[Change]:
-        return compare(self.results, results, all(run.machine.identity == machine.identity for run in self.runs))
-
-    def warnings(self, results: Sequence[Result], machine: Machine, mode: str) -> list[str]:
-        """What makes a baseline that was named a doubtful one."""
-        warnings = []
-        for run in self.runs:
-            if run.machine.identity != machine.identity:
-                warnings.append(f"The baseline is another machine's: {run.machine}. The ratios compare machines too.")
-            if run.header.mode != mode:
-                before, now = (MODES.get(each, each) for each in (run.header.mode, mode))
-                warnings.append(f"The baseline's step times were {before}, and these are {now}.")
-            if flaw := _flaw(run):
-                warnings.append(f"The baseline {flaw}.")
-        for change in compare(self.results, results):
-            if change.before and change.after and not _same_hardware(change.before, change.after):
-                before, now = _hardware(change.before), _hardware(change.after)
-                warnings.append(f"The baseline ran on other hardware: {before}, where this run has {now}.")
-        return list(dict.fromkeys(warnings))
-
 
 def default_baseline(storage: Path, results: Sequence[Result], machine: Machine, mode: str) -> Baseline:
-    """For each case, the newest run that set its level, pooled with the first few that found it the same.
+    """Each case has its own, so a run of a few cases, or with a failed one, leaves the others theirs."""
+    runs, passed_over = _fit_runs(storage, results, machine, mode)
+    histories: dict[tuple[object, ...], History] = {}
+    for run in runs:
+        for result in run.results:
+            histories.setdefault(slot(result), []).append((run, result))
+    pools, turns, names = {}, {}, {now.fullname for now in results}
+    for now in results:
+        history = [(run, old) for run, old in histories.get(slot(now), []) if now.runs_like(old)]
+        own = [(run, old) for run, old in history if old.fullname == now.fullname]
+        # Or else the case that it has changed from, unless the loss of this one has been accepted.
+        others = [] if own and not now.samples else [(run, old) for run, old in history if old.fullname not in names]
+        if pool := _pool(own, now) or _pool(others, now)[:1]:
+            pools[pool[0][1].fullname] = pool
+        passed = (old for run, old in own if run.verdict(old) == "same" and run.header.passed)
+        turns[now.fullname] = next((old.turns for old in passed if now.identity and old.identity == now.identity), [])
+    for run in runs[:1]:  # to name the cases that this run lacks
+        pools = {old.fullname: [(run, old)] for old in run.results if old.samples and old.fullname not in names} | pools
+    used = {run.file: run for pool in pools.values() for run, _ in pool}
+    pooled = [reduce(merged, (old for _, old in pool)) for pool in pools.values()]
+    return Baseline(sorted(used.values(), key=lambda run: int(run.number)), pooled, passed_over, turns)
 
-    So neither a run of a few cases takes the others' baseline away, nor do small steps add up unseen.
-    """
-    search, slots = _Search({result.fullname: result for result in results}), set(map(slot, results))
+
+def _pool(history: History, now: Result) -> History:
+    """The newest result that set the case's level, then the first few that ran the very same code again."""
+    for place, (run, old) in enumerate(history):
+        if _sets_level(run, old):
+            if old.samples:
+                equals = [each for each in history[:place] if old.identity and each[1].identity == old.identity]
+                return [(run, old), *(each for each in reversed(equals) if each[1].samples)][:POOLED_RUNS]
+            if not now.samples and old.status != "failed":
+                break  # its loss was accepted
+    return []
+
+
+def _sets_level(run: Run, old: Result) -> bool:
+    """A run that merely passes sets none, so that small slowdowns add up until a gate sees them."""
+    return run.verdict(old) in (None, "new", "faster") or (run.verdict(old) == "changed" and run.header.passed)
+
+
+def _fit_runs(storage: Path, results: Sequence[Result], machine: Machine, mode: str) -> tuple[list[Run], list[str]]:
+    """The newest first, as far back as needed, and what was wrong with any that are newer still."""
+    runs, passed_over, slots = list[Run](), [], set(map(slot, results))
+    lacking = {(now.fullname, now.hardware) for now in results if now.samples}
     for file in reversed(saved_files(storage)):
         try:
-            run = load_run(file)
-        except BadInput as error:  # other projects' benchmarks share the folder
-            search.pass_over(str(error).replace(str(file), file.name))
-            continue
-        if slots.isdisjoint(map(slot, run.results)):
-            continue
-        if flaw := _misfit(run, machine, mode) or _flaw(run):
-            search.pass_over(f"run {run.number} {flaw}")
-            continue
-        search.read(run)
-        if search.settled == search.cases.keys():
-            break
-    return search.baseline()
-
-
-@dataclass
-class _Search:
-    """Through the sound runs, from the newest back. Cases go by their full names."""
-
-    cases: dict[str, Result]
-    found: dict[str, list[tuple[Run, Result]]] = field(default_factory=dict)
-    settled: set[str] = field(default_factory=set)
-    passed_over: list[str] = field(default_factory=list)
-    sound: list[Run] = field(default_factory=list)
-
-    def pass_over(self, why: str) -> None:
-        if not self.found and why not in self.passed_over:
-            self.passed_over.append(why)
-
-    def read(self, run: Run) -> None:
-        self.sound.append(run)
-        for result in run.results:
-            name, verdict = result.fullname, run.header.verdicts.get(result.fullname)
-            if name not in self.cases or name in self.settled or verdict in ("slower", "vanished"):
+            if slots.isdisjoint(map(slot, (run := load_run(file)).results)):
                 continue
-            if not result.samples:
-                if not self.cases[name].samples and name not in self.found:
-                    self.settled.add(name)  # its loss was accepted
-            elif not _same_hardware(result, self.cases[name]):
-                self.pass_over(f"run {run.number} had {_hardware(result)}")
-            else:
-                self.found.setdefault(name, []).append((run, result))
-                if verdict not in ("same", "inconclusive"):
-                    self.settled.add(name)
-
-    def baseline(self) -> Baseline:
-        """With the cases that this run lacks: those of the newest run, and any that a case may have changed from."""
-        pools = {name: _pool(entries[::-1], self.cases[name]) for name, entries in self.found.items()}
-        unmatched = {slot(case) for name, case in self.cases.items() if name not in pools and name not in self.settled}
-        for run in self.sound:
-            lacking = [result for result in run.results if result.samples and result.fullname not in self.cases]
-            kept = [result for result in lacking if run is self.sound[0] or slot(result) in unmatched]
-            pools |= {result.fullname: [(run, result)] for result in kept}
-            unmatched -= set(map(slot, kept))
-        runs = {run.file: run for pool in pools.values() for run, _ in pool}
-        pooled = [reduce(merged, (result for _, result in pool)) for pool in pools.values()]
-        return Baseline(sorted(runs.values(), key=lambda run: int(run.number)), pooled, self.passed_over)
+            flaw = next((f"run {run.number} {each}" for each in flaws(run, results, machine, mode)), "")
+        except BadInput as error:  # other projects' benchmarks share the folder
+            flaw = str(error).replace(str(file), file.name)
+        if flaw:
+            passed_over += [] if runs else [flaw]
+            continue
+        runs.append(run)
+        lacking -= {(old.fullname, old.hardware) for old in run.results if old.samples and _sets_level(run, old)}
+        if not lacking and all(now.samples for now in results):
+            break
+    return runs, passed_over
 
 
-def _pool(entries: list[tuple[Run, Result]], now: Result) -> list[tuple[Run, Result]]:
-    """Of the runs since the level was set, oldest first: the first on cores as far apart as now, and its equals."""
-    first, *later = entries
-    equals = [(run, result) for run, result in later if run.header.verdicts.get(result.fullname) == "same"]
-    return [first, *equals][:POOLED_RUNS]
-
-
-def _misfit(run: Run, machine: Machine, mode: str) -> str:
-    if run.machine.identity != machine.identity:
-        return "is another machine's"
-    return "" if run.header.mode == mode else f"was {MODES.get(run.header.mode, run.header.mode)}"
-
-
-def _flaw(run: Run) -> str:
-    if not run.header.complete:
-        return "was cut short"
-    if any(result.status == "failed" for result in run.results):
-        return "had a failed case"
-    return "failed its gate" if run.header.regressed else ""
-
-
-def _hardware(result: Result) -> str:
-    """What a case ran on, beyond the machine itself."""
-    link = (f"emulated nodes with link {result.link}" if result.link else "real hosts") if result.nodes > 1 else ""
-    return " and ".join(filter(None, (result.gpu.card if result.gpu else "", link)))
-
-
-def _same_hardware(before: Result, after: Result) -> bool:
-    return not after.samples or _hardware(before) == _hardware(after)
+def flaws(run: Run, results: Sequence[Result], machine: Machine, mode: str) -> list[str]:
+    """What makes a run a doubtful baseline for these results."""
+    cases = {slot(now): now for now in results}
+    shared = [old for old in run.results if slot(old) in cases]
+    found = {
+        f"is another machine's: {run.machine}": run.machine.identity != machine.identity,
+        f"was {MODES.get(run.header.mode, run.header.mode)}": run.header.mode != mode,
+        "was cut short": not run.header.complete,
+    }
+    if not any(old.runs_like(cases[slot(old)]) for old in shared):
+        found |= {f"ran on {old.hardware}": True for old in shared}
+    return [flaw for flaw, present in found.items() if present]

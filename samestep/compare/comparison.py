@@ -1,12 +1,10 @@
-"""A run against its baseline: a verdict for each case."""
+"""A case against its baseline, and the verdict."""
 
-import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from samestep.compare.drift import Level, Statistic, level, widening
-from samestep.compare.intervals import Estimate
+from samestep.compare.intervals import PROCESS_SPREAD, Estimate, Statistic, ratio
 from samestep.results.records import Result, Verdict
 
 MARGIN = 1.15
@@ -15,50 +13,16 @@ NOTICEABLE = 1.05
 """A smaller change is not called faster or slower."""
 
 
-@dataclass(frozen=True)
-class Ratio:
-    """Now over before."""
-
-    before: Level
-    after: Level
-
-    @property
-    def estimate(self) -> Estimate:
-        return self._estimate(self.scatter)
-
-    @property
-    def scatter(self) -> float:
-        """The part of the standard error that more processes now would shrink."""
-        return widening(self.before, self.after) * self.after.scatter
-
-    @property
-    def machine(self) -> float:
-        """The factor by which the ratio of the timings as they were clocked is larger."""
-        return math.exp(self.after.machine - self.before.machine)
-
-    @property
-    def could_settle(self) -> bool:
-        """Whether more processes now might end an inconclusive verdict: the baseline's error stays."""
-        return verdict_of(self._estimate(self.scatter / 2)) != "inconclusive"
-
-    def _estimate(self, scatter: float) -> Estimate:
-        before, after = self.before, self.after
-        earlier = widening(before, after) * before.scatter
-        error = math.hypot(earlier, before.bias, scatter, after.bias)
-        return Estimate(math.exp(after.value - before.value), error)
-
-
-def verdict_of(ratio: Estimate) -> Verdict:
-    if not ratio.tie and not 1 / NOTICEABLE <= ratio.value <= NOTICEABLE:
-        return "slower" if ratio.value > 1 else "faster"
-    return "same" if ratio.low >= 1 / MARGIN and ratio.high <= MARGIN else "inconclusive"
+def verdict_of(estimate: Estimate) -> Verdict:
+    if not estimate.tie and not 1 / NOTICEABLE <= estimate.value <= NOTICEABLE:
+        return "slower" if estimate.value > 1 else "faster"
+    return "same" if estimate.low >= 1 / MARGIN and estimate.high <= MARGIN else "inconclusive"
 
 
 @dataclass(frozen=True)
 class Change:
     before: Result | None
     after: Result | None
-    same_machine: bool = True  # between two machines, the difference in speed is what is asked for
     gone: str = ""  # why a case of the baseline couldn't even be selected
 
     @property
@@ -67,21 +31,31 @@ class Change:
         assert case
         return case
 
-    def ratio(self, statistic: Statistic = statistics.median) -> Ratio | None:
+    @property
+    def pairs(self) -> int:
+        """Of processes that took turns."""
+        return len(self.after.turns_with(self.before)) if self.before and self.after else 0
+
+    def ratio(self, statistic: Statistic = statistics.median) -> Estimate | None:
+        """Now over before."""
         before, after = self.before, self.after
         if not (before and after and after.samples and before.fullname == after.fullname):
             return None
-        return Ratio(level(before, statistic), level(after, statistic))
+        # Between two runs the machine itself changes, however many processes each has.
+        return ratio(after, before, statistic) / Estimate(1, 0 if self.pairs else PROCESS_SPREAD)
 
     @property
     def verdict(self) -> Verdict:
-        if ratio := self.ratio():
-            return verdict_of(ratio.estimate)
         if not self.before:
             return "new"
         if not self.after:
             return "vanished" if self.gone else "not selected"
-        return "changed" if self.after.samples else "vanished"
+        if not (estimate := self.ratio()):
+            return "changed" if self.after.samples else "vanished"
+        if self.after.identity and self.after.identity == self.before.identity:
+            return "unchanged"
+        # Threads that spin for each other can take a hundred times as long beside a neighbour.
+        return "inconclusive" if estimate.noisy and not self.pairs else verdict_of(estimate)
 
     @property
     def reason(self) -> str:
@@ -103,7 +77,7 @@ def slot(result: Result) -> tuple[object, ...]:
     return result.model, result.label, result.style, result.device, result.threads, result.nodes, result.precision
 
 
-def compare(before: Sequence[Result], after: Sequence[Result], same_machine: bool = True) -> list[Change]:
+def compare(before: Sequence[Result], after: Sequence[Result]) -> list[Change]:
     """Every case that has a timing on either side."""
     left = {result.fullname: result for result in before if result.samples}
     matches = [left.pop(result.fullname, None) for result in after]
@@ -112,5 +86,5 @@ def compare(before: Sequence[Result], after: Sequence[Result], same_machine: boo
         if not match and (rivals := [each for each in left.values() if slot(each) == slot(result)]):
             match = left.pop(max(rivals, key=lambda each: each.name == result.name).fullname)
         if match or result.samples:
-            changes.append(Change(match, result, same_machine))
+            changes.append(Change(match, result))
     return changes + [Change(result, None) for result in left.values()]

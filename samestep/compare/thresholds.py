@@ -1,90 +1,82 @@
-"""The limits of --benchmark-compare-fail, and the cases that break them."""
+"""The thresholds of --benchmark-compare-fail, and the gate that holds a run to them."""
 
 import math
 import re
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
 
 from samestep.compare.comparison import Change
-from samestep.compare.drift import Statistic
-from samestep.compare.intervals import Estimate
+from samestep.compare.intervals import Estimate, Statistic
 from samestep.errors import BadInput
 
 STATISTICS: dict[str, Statistic] = {"median": statistics.median, "mean": statistics.fmean, "min": min}
-FALSE_ALARMS = 0.05
-"""The share of runs in which noise alone may pass for a slowdown, however many cases they have."""
+FALSE_ALARMS = 0.05  # the share of runs in which noise alone may pass for a slowdown, however many cases they have
+GROSS = 1.5  # a case passes only where its interval rules out a ratio this large
 
 
 @dataclass(frozen=True)
-class Allowance:
+class Threshold:
     field: str
     amount: float
-    relative: bool  # in percent; else in seconds per step
-
-    def __post_init__(self) -> None:
-        if self.field not in STATISTICS:
-            raise BadInput(
-                f"--benchmark-compare-fail can't limit {self.field}, which on a shared machine measures the noise; "
-                f"choose from {', '.join(STATISTICS)}"
-            )
+    unit: str  # "%", or nothing for seconds per step
 
     @classmethod
-    def parse(cls, text: str) -> "Allowance":
-        if not (parts := re.fullmatch(r"(min|max|mean|median|stddev|iqr):(\d*\.?\d+(?:[eE][-+]?\d+)?)(%?)", text)):
+    def parse(cls, text: str) -> "Threshold":
+        if not (parts := re.fullmatch(r"(\w+):(\d*\.?\d+(?:[eE][-+]?\d+)?)(%?)", text)):
             raise BadInput(f"--benchmark-compare-fail takes a limit such as median:10% or median:0.001, not {text!r}")
-        return cls(parts[1], float(parts[2]), bool(parts[3]))
-
-    @property
-    def statistic(self) -> Statistic:
-        return STATISTICS[self.field]
-
-    def largest_ratio(self, change: Change) -> float:
-        assert change.before
-        return 1 + self.amount / (100 if self.relative else self.statistic(change.before.rounds))
+        if parts[1] not in STATISTICS:  # max, stddev and iqr measure the noise
+            raise BadInput(f"--benchmark-compare-fail can't limit {parts[1]}; choose from {', '.join(STATISTICS)}")
+        return cls(parts[1], float(parts[2]), parts[3])
 
     def __str__(self) -> str:
-        return f"{self.field}:{self.amount:g}{'%' if self.relative else ''}"
+        return f"{self.field}:{self.amount:g}{self.unit}"
+
+    def check(self, change: Change, among: int) -> "Check":
+        """The more checks a run has, the more certain each failure must be."""
+        estimate = change.ratio(statistic := STATISTICS[self.field])
+        assert estimate and change.before
+        largest = 1 + self.amount / (100 if self.unit else statistic(change.before.rounds))
+        errors = statistics.NormalDist().inv_cdf(1 - FALSE_ALARMS / max(2, among))
+        certain = math.log(estimate.value) > errors * estimate.error and change.verdict != "inconclusive"
+        if estimate.value > largest:
+            return Check(change, self, estimate, largest, "fails" if certain else "undecided")
+        doubtful = estimate.noisy or estimate.high > max(GROSS, largest)
+        return Check(change, self, estimate, largest, "undecided" if doubtful else "passes")
 
 
 @dataclass(frozen=True)
 class Check:
-    """One case against one limit."""
-
     change: Change
-    allowance: Allowance
+    threshold: Threshold
     ratio: Estimate
-    scatter: float  # of the ratio, from this run's processes
-    certainty: float  # the standard errors by which a ratio must exceed 1
+    largest: float  # the ratio that the threshold allows
+    outcome: Literal["passes", "fails", "undecided"]
 
     @property
-    def over(self) -> bool:
-        return self.ratio.value > self.allowance.largest_ratio(self.change)
+    def settled(self) -> bool:
+        return self.outcome != "undecided" and not self.ratio.low <= self.largest <= self.ratio.high
+
+
+@dataclass(frozen=True)
+class Gate:
+    changes: Sequence[Change]
+    thresholds: Sequence[Threshold]
+
+    @cached_property
+    def checks(self) -> list[Check]:
+        compared = [each for each in self.changes if each.ratio() and each.verdict != "unchanged"]
+        among = len(compared) * len(self.thresholds)
+        return [threshold.check(change, among) for change in compared for threshold in self.thresholds]
 
     @property
-    def fails(self) -> bool:
-        return self.over and math.log(self.ratio.value) > self.certainty * self.ratio.error
+    def failing(self) -> list[Change]:
+        """A case that can't be compared any more might hide any slowdown."""
+        slow = [each.change for each in self.checks if each.outcome == "fails"]
+        return [c for c in self.changes if c in slow or (self.thresholds and c.verdict in ("changed", "vanished"))]
 
     @property
-    def close(self) -> bool:
-        """Whether more processes could put the case on the other side."""
-        distance = math.log(self.ratio.value / self.allowance.largest_ratio(self.change))
-        return abs(distance) < 2 * self.scatter or (self.over and not self.fails)
-
-
-def check(changes: Sequence[Change], allowances: Sequence[Allowance]) -> list[Check]:
-    ratios = [
-        (change, each, ratio) for each in allowances for change in changes if (ratio := change.ratio(each.statistic))
-    ]
-    certainty = statistics.NormalDist().inv_cdf(1 - FALSE_ALARMS / max(2, len(ratios)))
-    return [Check(change, each, ratio.estimate, ratio.scatter, certainty) for change, each, ratio in ratios]
-
-
-def objections(changes: Sequence[Change], allowances: Sequence[Allowance]) -> list[Change]:
-    """The cases that fail the gate. One that can't be compared any more might hide any slowdown."""
-    slow = {each.change.case.fullname for each in check(changes, allowances) if each.fails}
-    return [
-        change
-        for change in changes
-        if change.case.fullname in slow or (allowances and change.verdict in ("changed", "vanished"))
-    ]
+    def status(self) -> int:
+        return 1 if self.failing else 3 if any(each.outcome == "undecided" for each in self.checks) else 0

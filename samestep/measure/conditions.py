@@ -1,5 +1,6 @@
 """How much of a case's cores other programs took while it was timed."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -44,7 +45,7 @@ def lost_shares(blocks: Sequence[Timed], cores: int, worked: float, idled: float
     """
     busy, whole = sum(block.busy for block in blocks), cores * sum(block.seconds for block in blocks)
     counted = worked > busy / 2  # some sandboxes show counters that stand still
-    if not (counted and busy) or whole - busy - idled < COUNTER_SECONDS * cores:
+    if not (counted and busy) or whole - busy - idled < COUNTER_SECONDS * math.sqrt(cores * len(blocks)):
         return [0.0] * len(blocks)
     stretch = 1 + idled / busy  # the counters are too coarse to say in which block the cores idled
     return [min(0.99, max(0.0, 1 - stretch * block.busy / (cores * block.seconds))) for block in blocks]

@@ -12,7 +12,7 @@ from samestep.report.sheets import Entry
 from samestep.results.privacy import scrub
 from samestep.results.records import Result
 from samestep.results.table import Table
-from samestep.results.units import duration, figure, milliseconds, plural, size
+from samestep.results.units import duration, figure, milliseconds, noise_note, plural, size
 
 
 def evidence(entry: Entry) -> Evidence:
@@ -34,10 +34,11 @@ def evidence(entry: Entry) -> Evidence:
 
 def _timing(result: Result) -> dict[str, str]:
     how = "projected" if result.projected else "measured"
-    rounds = "; ".join(", ".join(map(milliseconds, process)) for process in result.samples)
-    processes = "1 process" if len(result.samples) == 1 else f"{len(result.samples)} processes"
+    rounds = "; ".join(", ".join(map(milliseconds, process)) for process in result.quiet_samples)
+    processes = "1 process" if len(result.quiet_samples) == 1 else f"{len(result.quiet_samples)} processes"
     facts = {
         "Step": f"{milliseconds(result.step_seconds)} ms (95% interval {span_of(step_time(result), milliseconds)})",
+        "Noise": noise_note([result.lost]) if result.noisy else "",
         "Training": f"{duration(result.training_seconds)} for {plural(result.epochs, 'epoch')}, {how}",
         "Verification": _proof(result),
         "Rounds": f"{plural(len(result.rounds), 'round')} of {plural(result.steps_per_round, 'step')} in {processes}",

@@ -23,7 +23,7 @@ def span_of(estimate: Estimate, show: Callable[[float], str] = figure) -> str:
 
 def margin(estimate: Estimate) -> str:
     """The interval's wider side."""
-    return f"±{estimate.high / estimate.value - 1:.0%}"
+    return "too noisy to rank" if estimate.noisy else f"±{estimate.high / estimate.value - 1:.0%}"
 
 
 def named(entry: Entry) -> Span:
@@ -87,4 +87,4 @@ def bar_panels(sheets: Sequence[Sheet], bar: Callable[[Sheet, Entry], Bar | None
 
 
 def styled_bar(entry: Entry, estimate: Estimate, text: str) -> Bar:
-    return Bar(estimate, text, entry.anchor, pale=entry.result.style == "stock")
+    return Bar(estimate, text + (" noisy" if estimate.noisy else ""), entry.anchor, pale=entry.result.style == "stock")

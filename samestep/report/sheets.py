@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TypeVar
 
 from samestep.cache import digest
-from samestep.compare.intervals import Estimate, step_time, training_time
+from samestep.compare.intervals import Estimate, ratio, step_time, training_time
 from samestep.errors import BadInput
 from samestep.report.colours import colour
 from samestep.results.records import Result
@@ -69,6 +69,10 @@ class Entry:
         """What cases are ranked by. Behind a frozen body, a step is a small part of the work."""
         return (training_time if self.result.extraction else step_time)(self.result)
 
+    def ties_with(self, best: "Entry") -> bool:
+        """Whether it can't be shown to be slower. What is too noisy to rank ties with nothing."""
+        return not self.result.noisy and ratio(self.result, best.result).low <= 1
+
     def show(self, seconds: float) -> str:
         """A cost, in its unit."""
         return duration(seconds) if self.result.extraction else f"{milliseconds(seconds)} ms"
@@ -98,8 +102,9 @@ class Sheet:
 
     @cached_property
     def timed(self) -> list[Entry]:
-        """The fastest first."""
-        return sorted((entry for entry in self.entries if entry.result.samples), key=lambda entry: entry.cost.value)
+        """The fastest first, and those that are too noisy to rank last."""
+        timed = [entry for entry in self.entries if entry.result.samples]
+        return sorted(timed, key=lambda entry: (entry.result.noisy, entry.cost.value))
 
     @cached_property
     def rankings(self) -> dict[Place, list[Entry]]:

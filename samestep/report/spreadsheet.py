@@ -14,7 +14,18 @@ _CASE = "framework", "version", "model", "data", "style", "device", "threads", "
 _TIMING = "step_seconds", "step_seconds_low", "step_seconds_high", "training_seconds", "share_of_limit"
 _GPU = "card", "peak_memory_bytes", "joules_per_step"
 _OTHERS = (
-    *("epochs", "projected", "link", "recipe", "parameters", "update_error", "loss_error", "tolerance", "cores_busy"),
+    *(
+        "epochs",
+        "projected",
+        "noisy",
+        "link",
+        "recipe",
+        "parameters",
+        "update_error",
+        "loss_error",
+        "tolerance",
+        "cores_busy",
+    ),
     *("peak_rss_bytes", "import_seconds", "build_seconds", "first_step_seconds", "install_seconds", "install_bytes"),
     *("bytes_per_step", "test_accuracy", "seconds_to_target", "predictions_per_second", "latency_seconds"),
 )

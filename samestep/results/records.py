@@ -5,12 +5,20 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
+from samestep.cache import digest
+from samestep.results.units import printable
+
 Mode = Literal["verify", "sample", "full", "train"]
 Status = Literal["ok", "unavailable", "unsupported", "failed"]
-Verdict = Literal["faster", "slower", "same", "inconclusive", "new", "changed", "vanished", "not selected"]
+Verdict = Literal["faster", "slower", "same", "unchanged", "inconclusive", "new", "changed", "vanished", "not selected"]
 Seconds = Annotated[float, msgspec.Meta(gt=0)]
 Fields = dict[str, Any]
 """Part of a Result."""
+Share = Annotated[float, msgspec.Meta(ge=0, lt=1)]
+
+MODES = {"sample": "projected from samples", "full": "measured by --full", "train": "measured by `samestep train`"}
+DISTURBED = 0.1  # the share of its cores that other programs may take before a timing is set aside
+FEWEST_QUIET_ROUNDS = 3
 
 
 class GpuUse(msgspec.Struct, frozen=True, kw_only=True):
@@ -34,7 +42,7 @@ class Roofline(msgspec.Struct, frozen=True, kw_only=True):
 class Conditions(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The state of the machine while one process was timed."""
 
-    lost: list[Annotated[float, msgspec.Meta(ge=0, lt=1)]]  # for each round, the share that other programs took
+    lost: list[Share]  # for each round, the share that other programs took
 
     # Only in runs of 0.1.0 and 0.2.0, which also probed the machine
     job: str | None = None
@@ -42,6 +50,45 @@ class Conditions(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     virtual: bool | None = None
     handover_seconds: float | None = None
     squeeze: float | None = None
+
+
+class Fingerprint(msgspec.Struct, frozen=True, kw_only=True):
+    """Digests of what a timing depends on, beside the model and the settings."""
+
+    system: str  # the machine, its kernel and drivers, and samestep's own part in a step
+    adapter: str  # the framework's folder, with its pins
+    interpreter: str  # with its packages
+
+
+class Turn(msgspec.Struct, frozen=True, array_like=True):
+    """Two neighbouring rounds, in seconds per step. A frozen body's pass is shared out among the steps."""
+
+    own: Seconds
+    other: Seconds
+    lost: Share  # the larger of the two
+
+
+class Pair(msgspec.Struct, frozen=True, kw_only=True):
+    """Two processes that took turns."""
+
+    against: str  # the other side's `Result.identity`
+    rounds: Annotated[list[Turn], msgspec.Meta(min_length=1)]
+
+    @classmethod
+    def of(cls, own: "Result", other: "Result", against: str) -> "Pair":
+        """From their results, of one process each."""
+        times, lost = [], []
+        for side in (own, other):
+            share = side.extraction.seconds / (side.steps_per_epoch * side.epochs) if side.extraction else 0
+            times.append([seconds + share for seconds in side.samples[0]])
+            lost.append(side.conditions[0].lost if side.conditions else [0.0] * len(side.samples[0]))
+        return cls(against=against, rounds=[Turn(a, b, max(c, d)) for a, b, c, d in zip(*times, *lost, strict=True)])
+
+    @property
+    def quiet_rounds(self) -> list[Turn]:
+        """None at all, if there are too few to judge by."""
+        quiet = [each for each in self.rounds if each.lost <= DISTURBED]
+        return quiet if len(quiet) >= FEWEST_QUIET_ROUNDS else []
 
 
 class Curves(msgspec.Struct, frozen=True, kw_only=True):
@@ -61,6 +108,11 @@ class Extraction(msgspec.Struct, frozen=True, kw_only=True):
     waiting_seconds: float  # the part of `seconds` without input
     projected: bool
     error: float  # of the features, against the reference's
+    repeats: list[Seconds] = []  # where several processes made the pass, of which `seconds` is then the median
+
+    @property
+    def seconds_by_process(self) -> list[float]:
+        return self.repeats or [self.seconds]
 
 
 class Result(msgspec.Struct, frozen=True, kw_only=True):
@@ -94,6 +146,8 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     recipe_about: str = ""
     image: str = ""  # the container image's digest
     link: str = ""  # between emulated nodes; empty for real hosts
+    hosts: str = ""  # a digest of the real hosts' names
+    fingerprint: Fingerprint | None = None
     pinned: bool = True
     install_seconds: float | None = None
     install_bytes: int | None = None
@@ -108,6 +162,7 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     # The timing
     samples: list[Annotated[list[Seconds], msgspec.Meta(min_length=1)]] = []  # per step: the rounds of each process
     conditions: list[Conditions] = []  # of each process, where they can be watched
+    turns: list[Pair] = []  # with its baseline, another version or a close rival
     projected: bool = True
     steps_per_round: int = 0
     cores_busy: float | None = None
@@ -127,6 +182,13 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     seconds_to_target: float | None = None
     predictions_per_second: float | None = None
     latency_seconds: float | None = None
+
+    def __post_init__(self) -> None:
+        """Names come from users' files, and go to terminals and spreadsheets."""
+        for name in self.__struct_fields__:
+            if isinstance(value := getattr(self, name), str) and not value.isprintable():
+                msgspec.structs.force_setattr(self, name, printable(value))
+        msgspec.structs.force_setattr(self, "notes", list(map(printable, self.notes)))
 
     @property
     def label(self) -> str:
@@ -149,8 +211,57 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
         return f"{self.name}-{self.digest}"
 
     @property
+    def identity(self) -> str:
+        """The same wherever the very same code ran on the very same system. Empty where that isn't known."""
+        return digest(self.fullname, self.fingerprint, self.recipe) if self.fingerprint else ""
+
+    @property
+    def on_hosts(self) -> bool:
+        """Runs of 0.1.0 and 0.2.0 say so only in a note."""
+        return bool(self.hosts) or any(note.startswith("The nodes are real hosts") for note in self.notes)
+
+    @property
+    def hardware(self) -> str:
+        """What it ran on, beyond what a run's machine says."""
+        if self.on_hosts:
+            return f"other hosts {self.hosts}".strip()
+        return (
+            f"emulated nodes with link {self.link}"
+            if self.nodes > 1
+            else self.gpu.card
+            if self.gpu
+            else "the machine's own cores"
+        )
+
+    def runs_like(self, other: "Result") -> bool:
+        """On the same hardware, as far as both were timed."""
+        return not (self.samples and other.samples) or self.hardware == other.hardware
+
+    def turns_with(self, other: "Result") -> list[Pair]:
+        return [pair for pair in self.turns if pair.against == other.identity]
+
+    def with_epochs(self, epochs: int) -> "Result":
+        return msgspec.structs.replace(self, epochs=epochs)
+
+    @property
+    def lost(self) -> float:
+        """The share of the cores that other programs took from its least disturbed process."""
+        return min((statistics.median(each.lost) for each in self.conditions), default=0)
+
+    @property
+    def noisy(self) -> bool:
+        """Too noisy to rank."""
+        return self.lost > DISTURBED
+
+    @property
+    def quiet_samples(self) -> list[list[float]]:
+        """The processes that count: the undisturbed ones, if there are any."""
+        processes = zip(self.samples, self.conditions, strict=False)
+        return [rounds for rounds, each in processes if statistics.median(each.lost) <= DISTURBED] or self.samples
+
+    @property
     def rounds(self) -> list[float]:
-        return [sample for process in self.samples for sample in process]
+        return [sample for process in self.quiet_samples for sample in process]
 
     @property
     def step_seconds(self) -> float:
@@ -159,7 +270,7 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def share_of_peak(self) -> float | None:
         """The least that a step's plain products, or one reading of its batch, could take, over what it took."""
-        if not (self.roofline and self.samples):
+        if not (self.roofline and self.samples) or self.on_hosts:
             return None
         bounds = (
             self.flops_per_step / self.roofline.flops_per_second,
@@ -177,7 +288,11 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
 def merged(earlier: Result, later: Result) -> Result:
     """One case with the processes of both."""
     conditions = earlier.conditions + later.conditions if earlier.conditions and later.conditions else []
-    return msgspec.structs.replace(earlier, samples=earlier.samples + later.samples, conditions=conditions)
+    if (extraction := earlier.extraction) and later.extraction:
+        repeats = extraction.seconds_by_process + later.extraction.seconds_by_process
+        extraction = msgspec.structs.replace(extraction, seconds=statistics.median(repeats), repeats=repeats)
+    samples = earlier.samples + later.samples
+    return msgspec.structs.replace(earlier, samples=samples, conditions=conditions, extraction=extraction)
 
 
 def exit_status(results: list[Result]) -> int:

@@ -1,17 +1,13 @@
 """A saved run: a pytest-benchmark JSON file, with samestep's own part under "samestep"."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
-from samestep import cache
 from samestep.errors import BadInput
 from samestep.results.machine import Machine
 from samestep.results.records import Result, Verdict
-from samestep.results.writing import write_whole
 
 FORMAT_VERSION = 1
 STORAGE = Path(".benchmarks")
@@ -23,14 +19,19 @@ class Header(msgspec.Struct, frozen=True, kw_only=True):
     mode: str
     complete: bool  # not cut short
     regressed: bool = False
+    undecided: bool = False  # its gate could not decide
     verdicts: dict[str, Verdict] = {}  # against the baseline, by the cases' full names
     notes: list[str] = []
     untimed: list[Result] = []  # pytest-benchmark's list can hold only cases with a timing
 
+    @property
+    def passed(self) -> bool:
+        return not (self.regressed or self.undecided)
+
 
 @dataclass(frozen=True)
 class Run:
-    file: Path
+    file: Path | None  # none for a run that wasn't saved
     datetime: str
     machine: Machine
     header: Header
@@ -39,8 +40,11 @@ class Run:
     @property
     def number(self) -> str:
         """A file from elsewhere goes by its name."""
-        number = self.file.stem.split("_")[0]
-        return number if number.isdecimal() else self.file.stem
+        stem = self.file.stem if self.file else ""
+        return number if (number := stem.split("_")[0]).isdecimal() else stem
+
+    def verdict(self, result: Result) -> Verdict | None:
+        return self.header.verdicts.get(result.fullname)
 
 
 class _Benchmark(msgspec.Struct):
@@ -94,15 +98,3 @@ def find_run(choice: str, storage: Path = STORAGE) -> Run:
     numbers = [file.name.split("_")[0] for file in saved_files(storage)]
     saved = f"the newest saved are {', '.join(numbers[-5:])}" if numbers else f"{storage.name} holds none"
     raise BadInput(f"there is no run {choice!r}; give a file or a number ({saved})")
-
-
-def write_run(file: Path, document: dict[str, Any]) -> None:
-    write_whole(file, json.dumps(document, indent=1).encode())
-
-
-def store_run(folder: Path, name: str, document: dict[str, Any]) -> Path:
-    """Under the next number of the storage that holds `folder`, as pytest-benchmark names its files."""
-    with cache.lock(folder.parent / ".numbers"):
-        last = max((int(file.name.split("_")[0]) for file in saved_files(folder.parent)), default=0)
-        write_run(file := folder / f"{last + 1:04}_{name}.json", document)
-    return file

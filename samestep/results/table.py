@@ -49,7 +49,7 @@ class Table:
     def labels(self) -> list[str]:
         """The frameworks, the fastest first."""
         best = dict.fromkeys((result.label for result in self.results), float("inf"))
-        for result in self.timed:
+        for result in (each for each in self.timed if not each.noisy):
             best[result.label] = min(best[result.label], result.training_seconds)
         return sorted(best, key=best.__getitem__)
 
@@ -59,7 +59,25 @@ class Table:
         )
 
     def ranking(self, place: Place) -> list[Result]:
-        return sorted((each for each in self.timed if Place.of(each) == place), key=lambda each: each.training_seconds)
+        """The fastest first, without those that are too noisy to rank."""
+        ranked = [each for each in self.timed if Place.of(each) == place and not each.noisy]
+        return sorted(ranked, key=lambda each: each.training_seconds)
+
+    def leaders(self, place: Place) -> list[Result]:
+        """The ranking of each framework's faster style."""
+        ranking = self.ranking(place)
+        fastest = {each.label: each for each in reversed(ranking)}
+        return [each for each in ranking if fastest[each.label] is each]
+
+    @property
+    def versions(self) -> list[tuple[Result, Result]]:
+        """Each further version or interpreter of a framework, with the first. Ordinary code sees stock, so it leads."""
+        firsts: dict[tuple[str, Place, str], Result] = {}
+        pairs = [
+            (result, firsts.setdefault((result.framework.partition("@")[0], Place.of(result), result.style), result))
+            for result in sorted(self.timed, key=lambda each: each.style != "stock")
+        ]
+        return [(result, first) for result, first in pairs if result is not first]
 
     def base(self, place: Place) -> Place | None:
         """What a place's speed-up is against: one node, else the most cores for a GPU and the fewest for cores."""
@@ -72,7 +90,9 @@ class Table:
     def speed_up(self, result: Result) -> float | None:
         base = self.base(Place.of(result))
         other = self.cell(result.label, base, result.style) if base else None
-        return other.training_seconds / result.training_seconds if other and other.samples and result.samples else None
+        if not other or any(each.noisy or not each.samples for each in (result, other)):
+            return None
+        return other.training_seconds / result.training_seconds
 
 
 def tables(results: Iterable[Result]) -> list[Table]:

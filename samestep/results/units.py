@@ -1,9 +1,11 @@
-"""Numbers as people read them: three significant digits."""
+"""Numbers and names as people read them."""
 
 import math
+import re
 
 
 def figure(value: float) -> str:
+    """To three significant digits."""
     if value == 0:
         return "0"
     return f"{value:,.{max(0, 2 - math.floor(math.log10(abs(float(f'{value:.3g}')))))}f}"
@@ -33,3 +35,14 @@ def ratio(value: float) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def noise_note(lost: list[float]) -> str:
+    """For timings from which other programs took these shares."""
+    shares = " to ".join(dict.fromkeys(f"{share:.0%}" for share in (min(lost), max(lost))))
+    return f"Too noisy to rank: other programs took {shares} of the cores. Run it again on a quiet machine."
+
+
+def printable(text: str) -> str:
+    """Without the codes that would command a terminal or reorder a line, and without bytes that are no text."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]", "?", text)

@@ -1,6 +1,9 @@
 """Writing what users keep."""
 
+import itertools
 import os
+import time
+from contextlib import suppress
 from pathlib import Path
 
 from samestep.errors import BadInput
@@ -11,6 +14,16 @@ def check_writable(file: Path) -> None:
     existing = next(each for each in (file, *file.absolute().parents) if each.exists())
     if existing.is_dir() == (existing == file) or not os.access(existing, os.W_OK):
         raise BadInput(f"can't write {file}: {existing} is in the way or is read-only")
+
+
+def new_folder(parent: Path) -> Path:
+    """Named after the time, and nobody else's, even if they start in the same second."""
+    name = time.strftime("%Y-%m-%d-%H%M%S")
+    for folder in (parent / (f"{name}-{count}" if count > 1 else name) for count in itertools.count(1)):
+        with suppress(FileExistsError):
+            folder.mkdir(parents=True)
+            break
+    return folder.absolute()
 
 
 def write_whole(file: Path, content: bytes) -> None:

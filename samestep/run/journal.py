@@ -3,46 +3,58 @@
 import contextlib
 import os
 import time
+from pathlib import Path
 
 import msgspec
 
 from samestep import cache
+from samestep.environments.installing import Environment
+from samestep.measure.case import Case
 from samestep.results.machine import this_machine
 from samestep.results.records import Result
 from samestep.run.plan import Plan
 
 
+class Entry(msgspec.Struct, frozen=True):
+    result: Result
+    output: str  # the folder of its final weights
+
+
 class Journal:
+    """Of one plan, started in one folder."""
+
     def __init__(self, plan: Plan) -> None:
-        cases = [(case.blank_result(), case.framework.source_digest) for case in plan.cases]
-        places = (
-            {name: str(path) for name, path in plan.places.pythons.items()},
-            bool(plan.places.engine),
-            plan.places.cluster,
-            plan.places.variables,
-        )
-        settings = plan.mode, plan.recipe, plan.target, places
-        self.folder = cache.root() / "journals" / cache.digest(cases, settings, this_machine().identity)
+        places = plan.places
+        pythons = {name: str(path) for name, path in places.pythons.items()}
+        where = pythons, bool(places.engine), places.cluster, places.variables
+        settings = plan.mode, plan.recipe, plan.target, str(plan.output), where
+        key = [_depends_on(case) for case in plan.cases], settings, this_machine().identity, bytes(Path.cwd())
+        self.folder = cache.root() / "journals" / cache.digest(key)
         self.file = self.folder / f"{time.time_ns()}-{os.getpid()}.jsonl"
 
-    def earlier(self) -> dict[str, Result]:
-        """The timed cases of the newest unfinished run of the same plan, by name."""
-        results = {}
+    def earlier(self) -> list[Entry]:
+        """The timed cases of the newest unfinished run."""
+        entries = {}
         for file in sorted(self.folder.glob("*.jsonl"))[-1:]:
             for line in file.read_bytes().splitlines():
                 with contextlib.suppress(msgspec.DecodeError):  # the last line may be cut
-                    result = msgspec.json.decode(line, type=Result)
-                    results[result.name] = result
-        return {name: result for name, result in results.items() if result.status == "ok"}
+                    entry = msgspec.json.decode(line, type=Entry)
+                    entries[entry.result.name] = entry
+        return [entry for entry in entries.values() if entry.result.status == "ok"]
 
-    def add(self, result: Result) -> None:
+    def add(self, result: Result, output: Path | None) -> None:
         with contextlib.suppress(OSError):  # on a full disk the results are still in memory, and may be saved elsewhere
             self.folder.mkdir(parents=True, exist_ok=True)
             with self.file.open("ab") as stream:
-                stream.write(msgspec.json.encode(result) + b"\n")
+                stream.write(msgspec.json.encode(Entry(result, str(output or ""))) + b"\n")
 
     def close(self) -> None:
         """The run is complete and saved."""
         for file in self.folder.glob("*.jsonl"):
             if file.name <= self.file.name:
                 file.unlink(missing_ok=True)
+
+
+def _depends_on(case: Case) -> tuple[object, ...]:
+    pins = Environment(case.framework, case.device, distributed=case.nodes > 1).contents
+    return case.blank_result(), case.framework.source_digest, pins, str(case.workload.pretrained)

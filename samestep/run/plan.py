@@ -1,14 +1,18 @@
 """From options, as text, to the cases of a run. All bad input is found here, before any framework starts."""
 
 import itertools
+import re
 import shutil
-import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from samestep import catalog, options
+from samestep.compare.baselines import Baseline
+from samestep.compare.thresholds import Threshold
 from samestep.environments.images.engine import Engine, find_engine
 from samestep.environments.manifest import Framework, load_framework
 from samestep.errors import BadInput, unknown
@@ -20,8 +24,11 @@ from samestep.launch.workers import DEADLINE
 from samestep.measure.case import Case
 from samestep.options import Options, choices, counts, distinct, number, values
 from samestep.results.records import Mode
+from samestep.results.runs import STORAGE, find_run
 from samestep.results.writing import check_writable
 from samestep.run.workloads import choose_workloads
+
+TRAININGS = Path("trainings")
 
 
 @dataclass(frozen=True)
@@ -32,12 +39,18 @@ class Plan:
     repeat: int = 1
     recipe: str = ""
     target: float | None = None
-    output: Path | None = None
+    output: Path | None = None  # of a training; by default a new folder in TRAININGS
     resume: bool = False
+    compare: Baseline | bool = False  # True for each case's default baseline
+    gate: Sequence[Threshold] = ()
+    storage: Path = STORAGE
+    name: str = ""  # of the saved run
+    copies: Sequence[Path] = ()  # of its file
 
 
 def make_plan(given: Options, mode: Mode = "sample") -> Plan:
-    frameworks = choose_frameworks(given)
+    mode = "full" if mode == "sample" and given.get("full") else mode
+    frameworks, pythons = choose_interpreters(given, choose_frameworks(given))
     styles = choices(given, "style", options.STYLES)
     devices = choices(given, "device", options.DEVICES) or ["cpu"]
     precisions = choices(given, "precision", options.PRECISIONS) or ["fp32"]
@@ -57,7 +70,7 @@ def make_plan(given: Options, mode: Mode = "sample") -> Plan:
         raise unknown("recipe", recipe, sorted(recipes))
     settings: dict[str, Any] = {
         "places": Places(
-            choose_pythons(given, frameworks),
+            pythons,
             choose_engine(given, nodes),
             cluster,
             choose_deadline(given),
@@ -67,6 +80,7 @@ def make_plan(given: Options, mode: Mode = "sample") -> Plan:
         "target": number(given, "target", 1),
         "output": _output(given) if mode == "train" else None,
         "resume": bool(given.get("resume")),
+        **({} if mode == "verify" else _saving_and_comparing(given)),
     }
     workloads = choose_workloads(given, training=mode == "train")
     cases = [
@@ -74,7 +88,29 @@ def make_plan(given: Options, mode: Mode = "sample") -> Plan:
         for workload, precision, framework in itertools.product(workloads, precisions, frameworks)
         for style, (device, count), size in itertools.product(styles or framework.manifest.styles, places, nodes)
     ]
-    return Plan(cases, mode, recipe=recipe, **settings)
+    if recipe and not any(recipe in case.recipes() for case in cases):
+        raise BadInput(f"the recipe {recipe} fits none of the selected cases; `samestep list` shows whose it is")
+    plan = Plan(cases, mode, recipe=recipe, **settings)
+    if isinstance(plan.compare, Baseline) and not plan.compare.overlaps([case.blank_result() for case in cases]):
+        named = given["benchmark_compare"]
+        raise BadInput(f"run {named} timed none of the selected cases; name another, or select its cases")
+    return plan
+
+
+def _saving_and_comparing(given: Options) -> dict[str, Any]:
+    storage = str(given.get("benchmark_storage") or STORAGE).removeprefix("file://")
+    if "://" in storage:
+        raise BadInput("--benchmark-storage must be a folder")
+    if re.search(r"[\\/:*?<>|]", name := given.get("benchmark_save") or "") or len(name.encode(errors="replace")) > 200:
+        raise BadInput("--benchmark-save takes a name of up to 200 bytes, without any of \\/:*?<>|")
+    copies = [Path(file) for file in (given.get("json"), given.get("benchmark_json")) if file]
+    for file in (Path(storage, "run.json"), *copies):
+        check_writable(file)
+    gate = [Threshold.parse(text) for text in values(given, "benchmark_compare_fail")]
+    if isinstance(compare := given.get("benchmark_compare") or bool(gate), str):
+        named = find_run(compare, Path(storage))
+        compare = Baseline([named], named.results)
+    return {"compare": compare, "gate": gate, "storage": Path(storage).absolute(), "name": name, "copies": copies}
 
 
 def choose_cluster(given: Options) -> tuple[Settings, list[int]]:
@@ -93,7 +129,21 @@ def choose_frameworks(given: Options) -> list[Framework]:
     loaded = [load_framework(choice) for choice in values(given, "framework") or catalog.frameworks()]
     frameworks = list({(each.folder, each.version): each for each in loaded}.values())
     distinct("frameworks", [each.label for each in frameworks])
-    return frameworks
+    # A copy of a framework's folder still has its title, and rows go by titles.
+    bundled = [load_framework(name) for name in catalog.frameworks()]
+
+    def shares_title(own: Framework) -> bool:
+        others = [each for each in frameworks + bundled if each.name != own.name]
+        return own.name not in catalog.frameworks() and any(
+            each.manifest.title == own.manifest.title for each in others
+        )
+
+    return [_retitled(each, f"({each.name})") if shares_title(each) else each for each in frameworks]
+
+
+def _retitled(framework: Framework, suffix: str) -> Framework:
+    title = f"{framework.manifest.title} {suffix}"
+    return replace(framework, manifest=msgspec.structs.replace(framework.manifest, title=title))
 
 
 def choose_engine(given: Options, nodes: Sequence[int] = (1,)) -> Engine | None:
@@ -116,9 +166,26 @@ def choose_installations(given: Options, devices: Sequence[str]) -> list[tuple[F
     return pairs
 
 
-def choose_pythons(given: Options, frameworks: Sequence[Framework]) -> dict[str, Path]:
+def choose_interpreters(given: Options, frameworks: list[Framework]) -> tuple[list[Framework], dict[str, Path]]:
+    """A framework with several interpreters runs in each: as NAME, NAME@2 and so on."""
+    found, chosen, pythons = _interpreters(given, frameworks), [], {}
+    for framework in frameworks:
+        own = found.get(framework.name, [])
+        if len(own) > 1 and framework.version:
+            raise BadInput(
+                f"the interpreters of {framework.name} have their own versions; leave out =={framework.version}"
+            )
+        for count, python in enumerate(own, start=1):
+            name = f"{framework.name}@{count}".removesuffix("@1")
+            chosen.append(replace(_retitled(framework, f"#{count}"), name=name) if len(own) > 1 else framework)
+            pythons[name] = python
+        chosen += [] if own else [framework]
+    return chosen, pythons
+
+
+def _interpreters(given: Options, frameworks: Sequence[Framework]) -> dict[str, list[Path]]:
     names = dict.fromkeys([*catalog.frameworks(), *(each.name for each in frameworks)])
-    pythons = {}
+    pythons: dict[str, list[Path]] = {}
     for entry in values(given, "python"):
         name, separator, path = entry.partition("=")
         if not separator:
@@ -127,7 +194,7 @@ def choose_pythons(given: Options, frameworks: Sequence[Framework]) -> dict[str,
             raise unknown("framework in --python", name, names)
         if not (found := shutil.which(Path(path).expanduser())):
             raise BadInput(f"--python {name}: {path!r} is not a program")
-        pythons[name] = Path(found).absolute()  # not resolved: a virtual environment's python is a link
+        pythons.setdefault(name, []).append(Path(found).absolute())  # not resolved: an environment's python is a link
     return pythons
 
 
@@ -135,7 +202,7 @@ def choose_deadline(given: Options) -> float:
     return number(given, "deadline", 1e6) or DEADLINE
 
 
-def _output(given: Options) -> Path:
-    folder = Path(given.get("output") or time.strftime("trainings/%Y-%m-%d-%H%M%S")).absolute()
-    check_writable(folder / "curves.csv")
+def _output(given: Options) -> Path | None:
+    folder = Path(given["output"]).absolute() if given.get("output") else None
+    check_writable((folder or TRAININGS) / "curves.csv")
     return folder

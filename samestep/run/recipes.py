@@ -1,9 +1,10 @@
 """Chooses among the recipes of `tuned` by a trial, once for each machine, version and case."""
 
+from pathlib import Path
+
 import msgspec
 
 from samestep import cache
-from samestep.compare.drift import crowding, too_crowded
 from samestep.errors import Failed, NoTiming
 from samestep.measure.measuring import Measurement
 from samestep.results.machine import this_machine
@@ -13,7 +14,7 @@ from samestep.results.writing import write_whole
 
 def take_best(measurement: Measurement, mode: Mode, recipe: str = "") -> Result:
     """Measure with `recipe` if it fits the case, and else with the fastest that verifies. Raises NoTiming."""
-    case, fitting = measurement.case, measurement.case.recipes()
+    fitting = measurement.case.recipes()
     if recipe in fitting or len(fitting) == 1:
         return measurement.take(recipe if recipe in fitting else fitting[0], mode)
     if mode == "verify":  # any of them may be timed later
@@ -23,21 +24,25 @@ def take_best(measurement: Measurement, mode: Mode, recipe: str = "") -> Result:
                 raise type(error)(f"recipe {name}: {error}")
         return _noting(max(results, key=lambda result: result.update_error or 0), refusals)
 
-    key = (
-        this_machine().identity,
-        measurement.launcher.identity,
-        case.framework.source_digest,
-        case.blank_result().fullname,
-    )
-    choice = cache.root() / "recipes" / cache.digest(*key)
+    choice = _choice(measurement)
     if choice.exists() and choice.read_text() in fitting:
         return measurement.take(choice.read_text(), mode)
     results, refusals = _try_each(measurement, fitting, "sample")
-    best = min(results, key=lambda result: result.training_seconds)
+    best = min(results, key=lambda result: (result.noisy, result.training_seconds))
     faulty = any(isinstance(error, Failed) for error in refusals.values())  # a fault is shown on every run
-    if not faulty and not any(too_crowded(crowding(each)) for each in results):
-        write_whole(choice, best.recipe.encode())
+    if not faulty and not any(each.noisy for each in results):
+        remember(measurement, best.recipe)
     return _noting(best if mode == "sample" else measurement.take(best.recipe, mode), refusals)
+
+
+def remember(measurement: Measurement, recipe: str) -> None:
+    write_whole(_choice(measurement), recipe.encode())
+
+
+def _choice(measurement: Measurement) -> Path:
+    case, launcher = measurement.case, measurement.launcher
+    key = this_machine().identity, launcher.identity, case.framework.source_digest, case.blank_result().fullname
+    return cache.root() / "recipes" / cache.digest(*key)
 
 
 def _try_each(measurement: Measurement, recipes: list[str], mode: Mode) -> tuple[list[Result], dict[str, NoTiming]]:

@@ -1,81 +1,110 @@
-"""Spends extra processes, within a budget, on the cases where they could change what a run says."""
+"""Spends more processes on the cases where they could change what a run says."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
+from functools import cache
 
-from samestep.compare.comparison import Change
-from samestep.compare.drift import crowding, too_crowded
-from samestep.compare.intervals import tied, training_time
-from samestep.compare.thresholds import Check
+from samestep.compare.comparison import Change, verdict_of
+from samestep.compare.intervals import ratio
+from samestep.compare.thresholds import Gate
+from samestep.errors import NoTiming
+from samestep.measure.case import Case
+from samestep.measure.turns import Side
 from samestep.results.records import Result
 from samestep.results.table import tables
+from samestep.run.revival import revive
 from samestep.run.scheduler import Scheduler
+from samestep.tether import scratch_folder
 
-SECONDS = 40
-MOST_PROCESSES = 3
-WITNESSES = 3  # for a change: a disturbance that no probe sees seldom slows so many processes alike
-MOST_PROCESSES_AT_A_GATE = 6
-PATIENCE = 4  # after so many crowded processes in a row, the neighbour has come to stay
-
-
-class Settler:
-    def __init__(self, scheduler: Scheduler) -> None:
-        self.scheduler = scheduler
-        self.crowded_in_a_row = 0
-
-    def settle(self, doubtful: Callable[[], Iterable[Result]], most: int, seconds: float) -> float:
-        """Measure in passes over what is still `doubtful`, the most pressing first. Returns the seconds left."""
-        scheduler, end = self.scheduler, time.monotonic() + seconds
-        if scheduler.plan.mode != "sample":  # a whole training is too long to repeat unasked
-            return seconds
-        cases = {case.name: case for case in scheduler.plan.cases}
-        while self.crowded_in_a_row < PATIENCE:
-            left = end - time.monotonic()
-            fitting = [each for each in doubtful() if scheduler.lengths.get(each.name, 0) < left]
-            fewest_first = sorted(fitting, key=lambda each: len(each.samples))
-            wanted = [cases[each.name] for each in fewest_first if len(each.samples) < most]
-            if not (case := next(iter(wanted), None)):
-                break
-            scheduler.observer.expect([case])
-            scheduler.measure(case)
-            latest = crowding(scheduler.results[case.name])[-1:]
-            self.crowded_in_a_row = self.crowded_in_a_row + 1 if too_crowded(latest) else 0
-        return end - time.monotonic()
+SECONDS = 40  # for all of a run's disturbed cases, and again for its close leaders
+SECONDS_A_COMPARISON = 120  # for each case
+MOST_PROCESSES = 3  # timed apart, or pairs of close leaders
+FEWEST_PAIRS, MOST_PAIRS = 2, 8
+PATIENCE = 3  # after so many disturbed pairs, the neighbour has come to stay
 
 
-def disturbed(results: Sequence[Result]) -> list[Result]:
-    """Cases that never had their cores to themselves. They would make a poor baseline, too."""
-    return [result for result in results if too_crowded(crowding(result))]
+def measure_disturbed_again(scheduler: Scheduler) -> None:
+    end = time.monotonic() + SECONDS
+    for case in [case for case in scheduler.plan.cases if case.name in scheduler.lengths] * (MOST_PROCESSES - 1):
+        if scheduler.results[case.name].noisy and time.monotonic() + scheduler.lengths[case.name] < end:
+            scheduler.measure(case, expected=False)
 
 
-def close_winners(results: Sequence[Result]) -> list[Result]:
-    """The fastest of each column, with the other frameworks' cases that tie with it."""
-    close = []
-    for ranking in (table.ranking(place) for table in tables(results) for place in table.places):
-        rivals = [each for each in ranking if each.label != ranking[0].label]
-        if ties := [each for each in rivals if tied(training_time(each), training_time(ranking[0]))]:
-            close += [ranking[0], *ties]
-    return close
+def compare_with_baseline(scheduler: Scheduler, gate: Callable[[], Gate]) -> dict[str, str]:
+    """Returns why cases couldn't be timed in turns, by their names."""
+    cases = {case.name: case for case in scheduler.plan.cases}
+    compared = [cases[each.case.name] for each in gate().changes if each.ratio() and each.verdict != "unchanged"]
+    return {case.name: why for case in compared if (why := _compare(scheduler, case, gate))}
 
 
-def unconfirmed(changes: Sequence[Change]) -> list[Result]:
-    return [each.case for each in changes if each.verdict in ("faster", "slower") and _few_witnesses(each)]
+def _compare(scheduler: Scheduler, case: Case, gate: Callable[[], Gate]) -> str:
+    def change() -> Change:
+        return next(each for each in gate().changes if each.after and each.after.name == case.name)
+
+    def decided() -> bool:
+        checks = [each for each in gate().checks if each.change.case.name == case.name]
+        return all(each.settled for each in checks) if checks else change().verdict != "inconclusive"
+
+    old, end = change().before, time.monotonic() + SECONDS_A_COMPARISON
+    assert old
+    try:
+        scheduler.check_turns(case)
+        with scratch_folder() as scratch:
+            revived = cache(lambda: revive(scheduler, case, old, scratch))
+            _take_pairs(scheduler, case, old, revived, decided, MOST_PAIRS)
+            # The trial among the recipes is short, and its poor choice must not pass for a slowdown of the code.
+            chosen, slowdown = scheduler.results[case.name], change().ratio()
+            if slowdown and slowdown.low > 1 and scheduler.switch_recipe(case, old.recipe):
+                _take_pairs(scheduler, case, old, revived, decided, MOST_PAIRS)
+                if (switched := change().ratio()) and switched.value > slowdown.value:
+                    scheduler.record(chosen)
+                scheduler.remember_recipe(case)
+        return ""
+    except NoTiming as error:
+        why = str(error)
+    while (now := change()).ratio() and len(now.case.samples) < MOST_PROCESSES and time.monotonic() < end:
+        if now.pairs or (decided() and now.verdict != "slower"):  # a slowdown needs several witnesses
+            break
+        scheduler.measure(case, expected=False)
+    return why
 
 
-def open_verdicts(changes: Sequence[Change]) -> list[Result]:
-    """Inconclusive cases that more processes could settle."""
-    return [
-        each.case
-        for each in changes
-        if each.verdict == "inconclusive" and (ratio := each.ratio()) and ratio.could_settle
-    ]
+def compare_within_tables(scheduler: Scheduler) -> None:
+    """Versions of one framework, and then, unless the user has chosen the number of processes, close leaders."""
+    for table in tables(scheduler.ordered_results()):
+        for result, first in table.versions:
+            _compare_cases(scheduler, result, first, MOST_PAIRS)
+    end = time.monotonic() + (SECONDS if scheduler.plan.repeat == 1 else 0)
+    for table in tables(scheduler.ordered_results()):
+        for best, *rivals in filter(None, map(table.leaders, table.places)):
+            for rival in rivals:
+                seconds = 2 * sum(scheduler.lengths.get(each.name, SECONDS) for each in (rival, best))
+                if not rival.turns_with(best) and ratio(rival, best).tie and time.monotonic() + seconds < end:
+                    _compare_cases(scheduler, rival, best, MOST_PROCESSES)
 
 
-def suspects(checks: Sequence[Check]) -> list[Result]:
-    """Cases near a limit or over it on the word of few processes, the slowest first."""
-    slowest = sorted(checks, key=lambda each: each.ratio.value, reverse=True)
-    return [each.change.case for each in slowest if each.close or (each.over and _few_witnesses(each.change))]
+def _compare_cases(scheduler: Scheduler, result: Result, other: Result, most: int) -> None:
+    case, rival = (next(case for case in scheduler.plan.cases if case.name == each.name) for each in (result, other))
+
+    def decided() -> bool:
+        return verdict_of(ratio(scheduler.results[case.name], other)) != "inconclusive"
+
+    try:
+        scheduler.check_turns(case)
+        _take_pairs(scheduler, case, other, lambda: scheduler.side(rival), decided, most)
+    except NoTiming:  # their own timings are compared instead
+        return
 
 
-def _few_witnesses(change: Change) -> bool:
-    return len(change.case.samples) < WITNESSES
+def _take_pairs(
+    scheduler: Scheduler, case: Case, other: Result, start: Callable[[], Side], decided: Callable[[], bool], most: int
+) -> None:
+    side, end = None, time.monotonic() + SECONDS_A_COMPARISON
+    while (result := scheduler.results[case.name]).samples and time.monotonic() < end:
+        pairs = result.turns_with(other)
+        quiet = sum(bool(pair.quiet_rounds) for pair in pairs)
+        if len(pairs) >= most or len(pairs) - quiet >= PATIENCE or (quiet >= FEWEST_PAIRS and decided()):
+            break
+        if not side:  # installing the old side takes none of the time
+            side, end = start(), time.monotonic() + SECONDS_A_COMPARISON
+        scheduler.take_turns(case, side, other)

@@ -3,6 +3,7 @@
 import getpass
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -52,6 +53,12 @@ def benchmarks(tmp_path):
         ("run --model resnet50-transfer", "has no data of its own; give it some with --data"),
         ("run --thread 2", "unknown option '--thread' (did you mean --threads?)"),
         ("run --threads", "expected one argument"),
+        ("run --repeat 999999999", "--repeat takes whole numbers from 1 to 100"),
+        ("run --repeat 2,3", "--repeat takes one number"),
+        ("run --benchmark-histogram", "--benchmark-histogram has no effect here"),
+        ("train --benchmark-min-rounds=9", "--benchmark-min-rounds has no effect here"),
+        ("run --benchmark-save a/b", "--benchmark-save takes a name"),
+        ("run --benchmark-storage elasticsearch+http://db/runs", "must be a folder"),
         ("race", "invalid choice: 'race'"),
     ],
 )
@@ -65,6 +72,56 @@ def test_pytest_gives_the_same_line(benchmarks):
     done = benchmarks("--style", "fast")
     assert done.returncode == 4
     assert done.stderr.strip() == "ERROR: unknown style 'fast'; choose from stock, tuned"
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ("--benchmark-max-time=1.0", "has no effect here"),
+        ("--benchmark-group-by=param:colour", "choose from group"),
+        ("--benchmark-compare-fail=median:10% --benchmark-compare-fail=min:5%", "all limits after one"),
+        ("--benchmark-compare --benchmark-disable", "needs timings"),
+    ],
+)
+def test_pytest_refuses_what_it_cant_honour_before_any_timing(benchmarks, one_case, options, words):
+    done = benchmarks(*one_case, *options.split())
+    assert done.returncode == 4 and words in done.stderr and "1/1" not in done.stderr
+
+
+def test_a_histogram_is_drawn_or_refused_before_any_timing(benchmarks, one_case, tmp_path):
+    done = benchmarks(*one_case, "--benchmark-histogram=chart")
+    assert list(tmp_path.glob("chart*.svg")) or (done.returncode == 4 and "needs pygal" in done.stderr)
+
+
+def test_pytest_benchmarks_own_table_is_there_for_those_who_ask(benchmarks, one_case, saved_runs, tmp_path):
+    done = benchmarks(
+        *one_case, "--benchmark-group-by=param:precision", "--benchmark-save=x", "--benchmark-json=c.json"
+    )
+    assert done.returncode == 0 and "precision=fp32" in done.stdout
+    assert saved_runs() == [json.loads((tmp_path / "c.json").read_text())] and list(tmp_path.glob(".b*/*/0001_x.json"))
+
+
+def test_the_command_needs_no_pytest_and_takes_the_saving_options(one_case, tmp_path):
+    code = "import sys; from samestep.cli.main import main; sys.exit(main(sys.argv[1:]) or 'pytest' in sys.modules)"
+    saving = "--benchmark-storage", "file://runs", "--benchmark-save=x", "--benchmark-autosave"
+    subprocess.run([sys.executable, "-c", code, "run", *one_case, *saving], cwd=tmp_path, check=True)
+    assert list(tmp_path.glob("runs/*/0001_x.json"))
+
+
+def test_a_terminal_without_unicode_gets_plain_letters(samestep):
+    done = samestep("list", "--model", "lenet", env=os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0"})
+    assert done.returncode == 0 and "24x24x20" in done.stdout
+
+
+def test_escape_codes_in_a_name_reach_no_terminal_and_no_file(samestep, small_model, tmp_path):
+    models = shutil.copytree(Path(small_model()).parents[1], tmp_path / "own") / "models"
+    model = shutil.copy(small_model(), models / "a\x1b[31m\x9bb.toml")
+    case = "--model", model, "--framework=numpy", "--threads=1"
+    done = [samestep("train", *case, "--epochs=1"), samestep("report"), samestep("list", "--model", model)]
+    assert [each.returncode for each in done] == [0, 0, 0]
+    files = [*tmp_path.glob("report/*.*"), *tmp_path.glob("trainings/*/curves.csv")]
+    for text in [each.stdout + each.stderr for each in done] + [file.read_text() for file in files]:
+        assert "\x1b" not in text and "\x9b" not in text
 
 
 def test_an_unwritable_result_file_is_found_before_the_work(samestep, one_case, tmp_path):
@@ -95,7 +152,7 @@ def test_a_saved_run_holds_seconds_per_step_and_names_nobody(samestep, one_case,
     assert saved_runs() == [json.loads(text)] and json.loads(text)["samestep"]["format_version"] == 1
     assert all(benchmark["extra_info"][key] is not None for key in PROMISED)
     first, second = benchmark["extra_info"]["samples"]
-    assert benchmark["stats"]["data"] == first + second
+    assert benchmark["stats"]["data"] in (first + second, first, second)  # without a disturbed process
     for private in (socket.gethostname(), str(Path.home()), f'"{getpass.getuser()}"', tmp_path.name, "C.utf8"):
         assert private not in text
 

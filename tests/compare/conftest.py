@@ -2,8 +2,9 @@ import msgspec
 import pytest
 
 from samestep.results.machine import this_machine
-from samestep.results.records import Conditions, Result
-from samestep.results.runs import STORAGE, Header, store_run
+from samestep.results.records import Conditions, Fingerprint, Pair, Result, Turn
+from samestep.results.runs import STORAGE, Header
+from samestep.results.saving import store_run
 
 CASE = {
     "framework": "jax",
@@ -27,11 +28,23 @@ CASE = {
 def timed():
     """A result with a process for each of the milliseconds, on a machine in the given state."""
 
-    def make(*milliseconds, calibration=1.0, lost=0.0, job="job", virtual=False, handover=None, squeeze=1, **fields):
-        probes = {"virtual": virtual, "handover_seconds": handover, "squeeze": squeeze}
-        state = Conditions(job=job, calibration_seconds=calibration, lost=[lost] * 3, **probes)
+    def make(*milliseconds, lost=0.0, code="", **fields):
+        state = Conditions(lost=[lost] * 3)
+        fields |= {"fingerprint": Fingerprint(system="1", adapter=code, interpreter="1")} if code else {}
         samples = [[each / 1000] * 3 for each in milliseconds]
         return Result(**CASE | {"samples": samples, "conditions": [state] * len(samples)} | fields)
+
+    return make
+
+
+@pytest.fixture
+def in_turns(timed):
+    """A baseline, and a result that took turns with it in a pair of processes for each of the ratios."""
+
+    def make(*ratios, lost=0.0, **fields):
+        before = timed(1, code="old", **fields)
+        turns = [Pair(against=before.identity, rounds=[Turn(each / 1000, 0.001, lost)] * 6) for each in ratios]
+        return before, timed(7, code="new", turns=turns, **fields)
 
     return make
 

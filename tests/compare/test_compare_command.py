@@ -23,6 +23,20 @@ def test_each_later_run_meets_the_first(compare, store, timed):
     assert compare(1, 3, "--benchmark-compare-fail=median:10%")[0] == 0
 
 
+def test_a_gate_that_cant_decide_exits_3_and_names_the_case_and_the_remedy(compare, store, timed):
+    store(timed(1, threads=2))
+    store(timed(4, threads=2, lost=0.3))
+    status, text = compare(1, 2, "--benchmark-compare-fail=median:10%")
+    assert status == 3 and "lenet in JAX tuned, 2 cores: 4.00×" in text and "on a quiet machine" in text
+
+
+def test_saved_turns_decide_and_not_the_saved_times(compare, store, in_turns):
+    for result in in_turns(1, 1.01):
+        store(result)
+    status, text = compare(1, 2, "--benchmark-compare-fail=median:5%")
+    assert status == 0 and "2 pairs" in text
+
+
 def test_other_hardware_and_other_methods_are_named(compare, store, timed):
     store(timed(1, gpu=GpuUse(card="Old card", driver="1")), processor="Old CPU", mode="train", complete=False)
     store(timed(1, gpu=GpuUse(card="New card", driver="1")))

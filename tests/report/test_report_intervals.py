@@ -4,7 +4,7 @@ import random
 import pytest
 from made_up_runs import result
 
-from samestep.compare.intervals import PROCESS_SPREAD, step_time, tied, training_time
+from samestep.compare.intervals import PROCESS_SPREAD, step_time, training_time
 from samestep.results.records import Extraction
 
 
@@ -17,7 +17,7 @@ def noisy(generator, processes, between, within=0.03):
 def test_equal_cases_tie_about_19_times_in_20(processes, between):
     generator = random.Random(0)
     pairs = [[step_time(noisy(generator, processes, between)) for _ in range(2)] for _ in range(500)]
-    assert 0.9 < sum(tied(*pair) for pair in pairs) / len(pairs) < 0.99
+    assert 0.9 < sum((first / second).tie for first, second in pairs) / len(pairs) < 0.99
 
 
 def test_one_process_with_steady_rounds_is_not_taken_for_exact():
@@ -34,7 +34,7 @@ def test_a_ratio_and_its_inverse_agree():
     slow, fast = step_time(result(ms=3)), step_time(result(ms=2))
     assert (slow / fast).value == pytest.approx(1.5)
     assert (slow / fast).low == pytest.approx(1 / (fast / slow).high)
-    assert not tied(slow, fast)
+    assert not (slow / fast).tie
 
 
 def test_repeats_of_the_classifier_dont_narrow_a_frozen_pass():

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from samestep.report.terminal.console import make_console
 from samestep.report.terminal.timings import print_timings
 from samestep.results import units
-from samestep.results.records import Result
+from samestep.results.records import Conditions, Fingerprint, Pair, Result, Turn
 
 
 def result(framework, style, threads, seconds, **fields):
@@ -74,3 +74,18 @@ def test_two_versions_get_a_row_each_and_their_ratio():
     text = shown([old, new])
     assert "A 1  ms/step" in text and "A 2  ms/step" in text
     assert "A 2 takes 2.00× as long as 1 (tuned, 1 core; 95% interval 1.74 to 2.30)" in text
+
+
+def test_a_disturbed_timing_is_marked_and_never_wins():
+    noisy = result("A", "tuned", 1, 0.01, conditions=[Conditions(lost=[0.7] * 3)])
+    text = shown([noisy, result("B", "tuned", 1, 0.02)])
+    assert "~10.0" in text and "*20.0" in text and "Too noisy to rank: other programs took 70%" in text
+    assert "fastest" not in shown([noisy])
+
+
+def test_turns_settle_a_close_lead_and_stock_leads_a_comparison_of_versions():
+    best = result("A", "tuned", 1, 0.0100, fingerprint=Fingerprint(system="", adapter="", interpreter=""))
+    turns = [Pair(against=best.identity, rounds=[Turn(1.06, 1, 0)] * 6)] * 2
+    assert "B tuned takes 1.06× as long" in shown([best, result("B", "tuned", 1, 0.0103, turns=turns)])
+    text = shown([result("A", style, 1, 1, asked_version=name) for style in ("tuned", "stock") for name in "12"])
+    assert text.index("(stock, 1 core") < text.index("(tuned, 1 core")

@@ -94,14 +94,15 @@ def test_only_listed_variables_reach_a_worker(beside_numpy, tmp_path, monkeypatc
     assert "OMP_NUM_THREADS" in names and "XLA_FLAGS" not in names
 
 
-def test_a_trial_chooses_the_faster_recipe_once(beside_numpy, capsys):
+def test_a_trial_chooses_the_faster_recipe_once(beside_numpy, capsys, monkeypatch):
+    monkeypatch.setattr("samestep.results.records.DISTURBED", 1)  # a disturbed trial would be held again
     assert beside_numpy("none").recipe == "well"
     capsys.readouterr()
     assert beside_numpy("none").recipe == "well"
     assert "trying recipe" not in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
 def test_a_stopped_driver_leaves_no_process_and_its_run_resumes(
     how, troubled, small_model, samestep, saved_runs, tmp_path
 ):

@@ -4,6 +4,7 @@ import msgspec
 from pytest_benchmark.fixture import BenchmarkFixture
 
 from samestep.results.records import Result
+from samestep.results.saving import benchmark_names
 
 _readings: list[float] = []
 
@@ -14,10 +15,7 @@ def worker_clock() -> float:
 
 
 def replay(benchmark: BenchmarkFixture, result: Result) -> None:
-    benchmark.name = benchmark.param = result.name
-    benchmark.fullname = result.fullname  # the default varies with the checkout's place
-    benchmark.group = f"{result.model} on {result.data}"
-    benchmark.params = {name: getattr(result, name) for name in ("framework", "model", "style", "device", "threads")}
+    vars(benchmark).update(benchmark_names(result))
     benchmark.extra_info.update(msgspec.to_builtins(result))
     _readings[:] = [reading for seconds in reversed(result.rounds) for reading in (seconds, 0.0)]
     benchmark.pedantic(lambda: None, rounds=len(result.rounds), iterations=1)

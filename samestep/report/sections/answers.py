@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from samestep.compare.intervals import Estimate, tied
+from samestep.compare.intervals import Estimate, ratio
 from samestep.report import gains
 from samestep.report.charts import Bar
 from samestep.report.document import Card, Figure, Line, Section, Span
 from samestep.report.parts import KEY, bar_panels, styled_bar, times
 from samestep.report.sheets import Collection, Entry, Sheet, grouped
 from samestep.results.table import Place
-from samestep.results.units import figure, plural
+from samestep.results.units import figure, noise_note, plural
 
 
 def answers(collection: Collection) -> Section:
@@ -37,6 +37,10 @@ def _card(sheet: Sheet) -> Card:
             if place not in sheet.cores:
                 sentences.append(("Nodes" if place.nodes > 1 else "GPU", _elsewhere(sheet, place)))
         sentences.append(("Tuning", _tuning(sheet)))
+    if noisy := [entry for entry in sheet.timed if entry.result.noisy]:
+        names = _listed(list(grouped(noisy, lambda entry: entry.name)))
+        cases = Span(plural(len(noisy), "case"), noisy[0].anchor)
+        sentences.append(("Noise", [cases, f" of {names}. {noise_note([entry.result.lost for entry in noisy])}"]))
     if failed := [entry for entry in sheet.entries if entry.result.status == "failed"]:
         names = _listed(list(grouped(failed, lambda entry: entry.name)))
         sentences.append(("Failed", [Span(plural(len(failed), "case"), failed[0].anchor), f" of {names} failed."]))
@@ -46,10 +50,13 @@ def _card(sheet: Sheet) -> Card:
 def _fastest(sheet: Sheet) -> Line:
     if not sheet.timed:
         return ["No case was timed. The table of timings gives the reasons."]
-    leaders = _leaders(sheet.rankings[sheet.shown[0]])
+    if not (leaders := _leaders(sheet.rankings[sheet.shown[0]])):
+        return ["No case can be ranked."]
     best = leaders[0]
-    level = [entry for entry in leaders if tied(entry.cost, best.cost)]
+    level = [entry for entry in leaders if entry.ties_with(best)]
     verb = "tie for fastest" if len(level) > 1 else "is the fastest" if len(leaders) > 1 else "alone was timed"
+    if len(leaders) == 1 and any(entry.result.noisy for entry in sheet.rankings[best.place]):
+        verb = "alone can be ranked"
     line: list[Span | str] = [Span(_listed([entry.name for entry in level]), look="strong"), f" {verb} on "]
     line += [_on(best), ", at ", "best " if len(level) > 1 else "", _cost(best)]
     how = f"{best.result.style}, projected" if best.result.extraction and best.result.projected else best.result.style
@@ -57,7 +64,7 @@ def _fastest(sheet: Sheet) -> Line:
     if rival := next((entry for entry in leaders if entry not in level), None):
         line += [f" {rival.name} takes ", _ratio(rival, best, rival), " as long."]
     alike = next(entry for entry in sheet.timed if entry.place[:2] == best.place[:2])  # the same device and nodes
-    if not tied(alike.cost, best.cost):
+    if not best.ties_with(alike):
         line += [f" {alike.name} on {_on(alike)} is faster still, at ", _cost(alike), "."]
     return line
 
@@ -86,6 +93,8 @@ def _elsewhere(sheet: Sheet, place: Place) -> Line:
     if not base or base not in sheet.rankings:
         return []
     best, before = sheet.rankings[place][0], sheet.rankings[base][0]
+    if best.result.noisy or before.result.noisy:
+        return []
     return [f"On {_on(best)}, {best.name} ", *_against(best, before), "."]
 
 
@@ -111,7 +120,7 @@ def _tuning(sheet: Sheet) -> Line:
 def _against(entry: Entry, other: Entry) -> Line:
     same = entry.name == other.name
     described = f"on {_on(other)}" if same else f"{other.name} on {_on(other)}"
-    if tied(entry.cost, other.cost):
+    if ratio(entry.result, other.result).tie:
         return [Span("ties", entry.anchor), f" with {_on(other) if same else described}"]
     if entry.cost.value < other.cost.value:
         return ["is ", _ratio(other, entry, entry), f" as fast as {described}"]
@@ -127,8 +136,8 @@ def _ratio(slower: Entry, faster: Entry, subject: Entry) -> Span:
 
 
 def _leaders(ranking: list[Entry]) -> list[Entry]:
-    """Each framework's faster style."""
-    return [own[0] for own in grouped(ranking, lambda entry: entry.result.label).values()]
+    """Each framework's faster style, unless it is too noisy to rank."""
+    return [own[0] for own in grouped(ranking, lambda entry: entry.result.label).values() if not own[0].result.noisy]
 
 
 def _on(entry: Entry) -> str:

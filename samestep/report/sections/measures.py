@@ -56,9 +56,9 @@ def percent(share: float) -> str:
 
 MEASURES = (
     Measure(
-        "limit",
-        "Machine's limit",
-        "Share of the machine's measured limit",
+        "roofline",
+        "Roofline",
+        "Share of the machine's measured peak",
         "The least time that a step's plain matrix products, or one reading of its batch, would take at the rates "
         "measured on the same cores, over the time it took. A formulation that needs less arithmetic can pass 100%.",
         lambda result: result.share_of_peak,

@@ -3,14 +3,14 @@
 import math
 from collections.abc import Callable, Sequence
 
-from samestep.compare.intervals import Estimate, tied
+from samestep.compare.intervals import Estimate
 from samestep.report import gains
 from samestep.report.charts import Axis, Bar, Lines, Point, Series, reach
 from samestep.report.document import Figure, Line, Section, Span, Table
 from samestep.report.parts import bar_panels, gain_cell, margin, sheet_table, sheet_tables, times
 from samestep.report.sheets import Entry, Sheet, grouped
 from samestep.results.privacy import scrub
-from samestep.results.units import duration, plural
+from samestep.results.units import duration, noise_note, plural
 
 Gain = Callable[[Sheet, Entry], Estimate | None]
 
@@ -35,7 +35,7 @@ def _timing(entry: Entry, best: Entry) -> Line:
         main, rest = projected + entry.show(entry.cost.value), f"features {duration(result.extraction.seconds)}"
     else:
         main, rest = entry.show(entry.cost.value), f"in all {projected}{duration(result.training_seconds)}"
-    value = Span(main, entry.anchor, "strong" if tied(entry.cost, best.cost) else "")
+    value = Span(main, entry.anchor, "strong" if entry.ties_with(best) else "")
     return [value, Span(f"{margin(entry.cost)} · {rest}", look="faint")]
 
 
@@ -52,6 +52,8 @@ def _remarks(sheet: Sheet) -> list[str]:
         if not result.pinned:
             remarks.append("Cores weren't pinned, so only the thread settings limited a case.")
         remarks += result.notes
+    if lost := [result.lost for result in results if result.noisy]:
+        remarks.append(noise_note(lost))
     if len(runs := {entry.run.datetime for entry in sheet.timed}) > 1:
         remarks.append(f"These come from {len(runs)} runs. The intervals don't cover the machine's drift between them.")
     return [scrub(remark) for remark in dict.fromkeys(remarks)]
@@ -68,7 +70,7 @@ def scaling(sheets: Sequence[Sheet]) -> Section:
 
 def _scaling_panel(sheet: Sheet) -> Lines | None:
     series = []
-    on_cores = [entry for entry in sheet.timed if entry.place in sheet.cores]
+    on_cores = [entry for entry in sheet.timed if entry.place in sheet.cores and not entry.result.noisy]
     for best, *_ in grouped(on_cores, lambda entry: entry.result.label).values():
         first, *others = gains.along_cores(sheet, best)
         if others and first.place == sheet.cores[0]:

@@ -1,7 +1,7 @@
 """The tables of a run against its baseline, and what the gate makes of them."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import rich.table
 from rich.console import Console
@@ -9,9 +9,8 @@ from rich.text import Text
 
 from samestep.compare.baselines import Baseline
 from samestep.compare.comparison import MARGIN, Change
-from samestep.compare.drift import crowding, too_crowded
 from samestep.compare.intervals import Estimate
-from samestep.compare.thresholds import Allowance, check, objections
+from samestep.compare.thresholds import GROSS, Check, Gate
 from samestep.report.terminal.console import make_table, who
 from samestep.results.records import Result
 from samestep.results.table import Place, Table
@@ -22,12 +21,17 @@ MOST_NAMED = 4
 
 
 def print_no_baseline(console: Console, baseline: Baseline) -> None:
-    console.print("\nThere is no baseline to compare with yet. If no case failed, this run becomes it.", style="yellow")
+    console.print("\nThere is no baseline to compare with yet. This run becomes it.", style="yellow")
     _print_passed_over(console, baseline)
 
 
 def print_comparison(
-    console: Console, subject: str, baseline: Baseline, changes: Sequence[Change], warnings: Sequence[str]
+    console: Console,
+    subject: str,
+    baseline: Baseline,
+    changes: Sequence[Change],
+    warnings: Sequence[str],
+    apart: Mapping[str, str],
 ) -> None:
     first, *later = baseline.runs
     also = f" (and {_some([run.number for run in later], ', ')})" if later else ""
@@ -42,31 +46,42 @@ def print_comparison(
         console.print(_table(group))
     counts = Counter(change.verdict for change in changes)
     console.print(f"\n{', '.join(f'{count} {verdict}' for verdict, count in counts.most_common())}", style="bold")
-    for line in dict.fromkeys(_remarks(changes)):
+    for line in dict.fromkeys(_remarks(changes, apart)):
         console.print(line)
-    for warning in warnings:
+    for warning in dict.fromkeys(warnings):
         console.print(warning, style="yellow")
 
 
-def print_gate(console: Console, changes: Sequence[Change], allowances: Sequence[Allowance]) -> None:
-    if not allowances:
+def print_gate(console: Console, gate: Gate) -> None:
+    if not gate.thresholds:
         return
-    checks = check(changes, allowances)
-    for each in checks:
-        if each.fails:
-            figures = f"{each.ratio.value:.2f}× ({_interval(each.ratio)})"
-            console.print(f"{_title(each.change.case)}: {figures} is over {each.allowance}", style="red")
-    if unproven := [_title(each.change.case) for each in checks if each.over and not each.fails]:
-        console.print(f"Over the limit, but within this run's noise: {_some(unproven)}.", style="yellow")
-    limits = " ".join(map(str, allowances))
-    if failing := objections(changes, allowances):
-        console.print(
-            f"The gate {limits} fails: {plural(len(failing), 'case')} regressed, changed or vanished.", style="red"
-        )
-    elif checks:
-        console.print(f"The gate {limits} passes for {plural(len(checks) // len(allowances), 'case')}.", style="green")
+    for check in gate.checks:
+        if check.outcome != "passes":
+            figures = f"{check.ratio.value:.2f}× ({_interval(check.ratio)})"
+            colour = "red" if check.outcome == "fails" else "yellow"
+            console.print(f"{_title(check.change.case)}: {figures} {_objection(check)}", style=colour)
+    name = f"The gate {' '.join(map(str, gate.thresholds))}"
+    if gate.failing:
+        console.print(f"{name} fails: {plural(len(gate.failing), 'case')} regressed, changed or vanished.", style="red")
+    elif undecided := {each.change.case.name: each.change for each in gate.checks if each.outcome == "undecided"}:
+        remedy = "Run it again on a quiet machine"
+        if not all(change.pairs for change in undecided.values()):
+            remedy += ". Saved times tell only large changes apart; a new baseline can be timed in turns"
+        console.print(f"{name} could not decide on {plural(len(undecided), 'case')}. {remedy}.", style="yellow")
+    elif compared := sum(bool(change.ratio()) for change in gate.changes):
+        console.print(f"{name} passes for {plural(compared, 'case')}.", style="green")
     else:
-        console.print(f"The gate {limits} had no case to compare.", style="yellow")
+        console.print(f"{name} had no case to compare.", style="yellow")
+
+
+def _objection(check: Check) -> str:
+    if check.outcome == "fails":
+        return f"is over {check.threshold}"
+    if check.ratio.noisy:
+        return "is undecided: other programs took its cores"
+    if check.ratio.value > check.largest:
+        return f"is undecided: it seems over {check.threshold}, but that may be noise"
+    return f"is undecided: it might be {GROSS}× as slow"
 
 
 def _print_passed_over(console: Console, baseline: Baseline) -> None:
@@ -75,20 +90,20 @@ def _print_passed_over(console: Console, baseline: Baseline) -> None:
 
 
 def _table(changes: Sequence[Change]) -> rich.table.Table:
-    numbers = ["before", "now", "drift", "ratio", "95% interval", "processes"]
+    numbers = ["before", "now", "ratio", "95% interval", "from"]
     table = make_table(["", "", ""], numbers)
     table.add_column("verdict", no_wrap=True)
     for change in sorted(changes, key=lambda each: (each.case.label, each.case.style, Place.of(each.case))):
-        figures = [""] * 4
-        if (ratio := change.ratio()) and change.before:
-            processes = f"{len(change.before.samples)} : {len(change.case.samples)}"
-            figures = [f"{ratio.machine:.2f}", f"{ratio.estimate.value:.2f}", _interval(ratio.estimate), processes]
+        figures = [""] * 3
+        if (ratio := change.ratio()) and change.before and change.verdict != "unchanged":
+            apart = f"{len(change.before.samples)} : {len(change.case.samples)} apart"
+            figures = [f"{ratio.value:.2f}", _interval(ratio), plural(change.pairs, "pair") if change.pairs else apart]
         verdict = Text(change.verdict, COLOURS.get(change.verdict, ""))
         table.add_row(*who(change.case), _time(change.before), _time(change.after), *figures, verdict)
     return table
 
 
-def _remarks(changes: Sequence[Change]) -> list[str]:
+def _remarks(changes: Sequence[Change], apart: Mapping[str, str]) -> list[str]:
     remarks, reasons = [], dict[str, list[Result]]()
     for change in changes:
         before, after = change.before, change.after
@@ -102,17 +117,16 @@ def _remarks(changes: Sequence[Change]) -> list[str]:
         remarks.append(f"{_some([f'{case.model} in {case.framework_name}' for case in cases])}: {reason}")
     if left_out := [change.case for change in changes if change.verdict == "not selected"]:
         remarks.append(f"Not selected now, so not compared: {_some(list(map(_title, left_out)))}.")
-    if unsure := [change for change in changes if change.verdict == "inconclusive"]:
-        sides = [side for change in unsure for side in (change.before, change.after) if side]
-        crowded = any(too_crowded(crowding(side)) for side in sides)
-        remedy = (
-            "Other programs took the cores or their cache; run it when they are free"
-            if crowded
-            else "Try --repeat 3 on both sides"
-        )
-        remarks.append(f"Inconclusive: neither shown to differ nor to be within {MARGIN - 1:.0%}. {remedy}.")
-    if any(change.ratio() for change in changes):
-        remarks.append("A ratio is now over before, divided by the machine's drift.")
+    for why in dict.fromkeys(apart.values()):
+        cases = [change.case for change in changes if apart.get(change.case.name) == why]
+        remarks.append(f"Not timed in turns, because {why}: {_some(list(map(_title, cases)))}.")
+    verdicts = {change.verdict for change in changes}
+    if "unchanged" in verdicts:
+        remarks.append("Unchanged: nothing that the case depends on has changed, so any difference is the machine's.")
+    if "inconclusive" in verdicts:
+        noisy = any(each.verdict == "inconclusive" and (ratio := each.ratio()) and ratio.noisy for each in changes)
+        remedy = " Other programs took the cores; run it when they are free." if noisy else ""
+        remarks.append(f"Inconclusive: neither shown to differ nor to be within {MARGIN - 1:.0%}.{remedy}")
     return remarks
 
 

@@ -4,6 +4,7 @@ import statistics
 import time
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 
 from rich.live import Live
 from rich.progress_bar import ProgressBar
@@ -14,9 +15,10 @@ from samestep.measure.case import Case
 from samestep.report.terminal.console import make_console
 from samestep.results.records import Result
 from samestep.results.units import duration, milliseconds
+from samestep.run.scheduler import Observer
 
 
-class Progress:
+class Progress(Observer):
     """On a terminal, one line that changes. In a log, a line for each event."""
 
     def __init__(self) -> None:
@@ -33,7 +35,8 @@ class Progress:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.live.stop()
+        with suppress(OSError):  # the terminal may have been closed
+            self.live.stop()
 
     def expect(self, cases: Sequence[Case]) -> None:
         self.waiting.update(case.framework.label for case in cases)
@@ -73,5 +76,5 @@ class Progress:
             bar = Table.grid(padding=(0, 1))
             total = self.done + self.waiting.total()
             bar.add_row(ProgressBar(total, self.done, width=20), Text(f"{self._count()}{self._left()}"))
-            bar.add_row("", Text(f"{self.case.name}\n{text}".strip()))
+            bar.add_row("", f"{self.case.name}\n{text}".strip())
             self.live.update(bar, refresh=True)

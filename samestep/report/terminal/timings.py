@@ -6,11 +6,12 @@ import rich.table
 from rich.console import Console
 from rich.text import Text
 
-from samestep.compare.intervals import tied, training_time
+from samestep.compare.intervals import ratio
 from samestep.report.terminal.console import Footnotes, make_table
+from samestep.results import units
 from samestep.results.records import Result
 from samestep.results.table import Place, Table, tables
-from samestep.results.units import duration, figure, milliseconds, plural, ratio, size
+from samestep.results.units import duration, figure, milliseconds, noise_note, plural, size
 
 MOST_CELLS = 8  # side by side, within 100 columns
 
@@ -38,10 +39,12 @@ def _table(table: Table, places: list[Place], footnotes: Footnotes) -> rich.tabl
     shown = make_table(["", ""], [f"{str(place).replace(' × ', chr(10))}\n{style}" for place, style in columns])
     winners = [ranking[0] for place in places if (ranking := table.ranking(place))]
     rows: dict[str, Callable[[Result], str]] = {
-        "ms/step": lambda result: ("*" if result in winners else "") + milliseconds(result.step_seconds),
+        "ms/step": lambda result: (
+            ("*" if result in winners else "~" if result.noisy else "") + milliseconds(result.step_seconds)
+        ),
         "features": lambda result: duration(result.extraction.seconds) if result.extraction else "",
         "training": lambda result: duration(result.training_seconds),
-        "speed-up": lambda result: ratio(gain) if (gain := table.speed_up(result)) else "",
+        "speed-up": lambda result: units.ratio(gain) if (gain := table.speed_up(result)) else "",
         "of peak": lambda result: f"{share:.0%}" if result in winners and (share := result.share_of_peak) else "",
         "sent": lambda result: "" if result.bytes_per_step is None else size(result.bytes_per_step),
     }
@@ -64,35 +67,32 @@ def _table(table: Table, places: list[Place], footnotes: Footnotes) -> rich.tabl
 def _winners(table: Table) -> list[str]:
     lines = []
     for place in table.places:
-        if ranking := table.ranking(place):
-            best, rivals = ranking[0], {each.label: each for each in reversed(ranking)}  # each at its better style
-            del rivals[best.label]
-            ties = [
-                each for each in ranking if each in rivals.values() and tied(training_time(each), training_time(best))
-            ]
+        if leaders := table.leaders(place):
+            best, *rivals = leaders
             line = f"* {place}: {best.framework_name} {best.style} is the fastest"
-            if ties:
+            if any(each.noisy for each in table.timed if Place.of(each) == place):
+                line += " of those that can be ranked"
+            if ties := [each for each in rivals if ratio(each, best).low <= 1]:
                 line += f", tied within noise with {', '.join(each.framework_name for each in ties)}"
             elif rivals:
-                second = min(rivals.values(), key=lambda each: each.training_seconds)
-                lead = second.training_seconds / best.training_seconds
-                line += f"; {second.framework_name} {second.style} takes {figure(lead)}× as long"
+                second = rivals[0]
+                line += f"; {second.framework_name} {second.style} takes {figure(ratio(second, best).value)}× as long"
             lines.append(line)
+    if noisy := [each for each in table.timed if each.noisy]:
+        lines.append(f"~ {noise_note([each.lost for each in noisy])}")
     return lines
 
 
 def _versions(table: Table) -> list[str]:
-    """Each further version of a framework against the first that was asked for."""
-    firsts: dict[tuple[str, Place, str], Result] = {}
     lines = []
-    for result in table.timed:
-        first = firsts.setdefault((result.framework, Place.of(result), result.style), result)
-        if first is not result:
-            change = training_time(result) / training_time(first)
-            lines.append(
-                f"{result.title} {result.version} takes {change.value:.2f}× as long as {first.version} "
-                f"({result.style}, {Place.of(result)}; 95% interval {change.low:.2f} to {change.high:.2f})"
-            )
+    for result, first in table.versions:
+        change, where = ratio(result, first), f"{result.style}, {Place.of(result)}"
+        how = ("; in turns" if result.turns_with(first) else "") + ("; too noisy to rank" if change.noisy else "")
+        other = first.version if first.title == result.title else f"{first.title} {first.version}"
+        lines.append(
+            f"{result.title} {result.version} takes {change.value:.2f}× as long as {other} "
+            f"({where}; 95% interval {change.low:.2f} to {change.high:.2f}{how})"
+        )
     return lines
 
 
