@@ -17,7 +17,7 @@ DEVICES = ("cpu", "gpu")
 PRECISIONS = ("fp32", "tf32", "bf16")
 DEFAULT_MODELS = ("lr", "lstm", "lenet")
 DEFAULT_THREADS = (1, 2, 4, 8)
-LARGEST = {"repeat": 100, "epochs": 100_000, "threads": 1024, "nodes": 1024, "batch_size": 100_000_000}
+LARGEST = {"repeat": 100, "epochs": 100_000, "threads": 10_000, "nodes": 10_000, "batch_size": 100_000_000}
 
 
 @dataclass(frozen=True)

@@ -14,10 +14,9 @@ from samestep.results.records import Result
 Statistic = Callable[[Sequence[float]], float]
 
 PROCESS_SPREAD = 0.05
-"""The standard deviation between processes that is assumed until several have been timed."""
+"""The least standard deviation between processes that is believed, since a few can agree by luck."""
 PAIR_SPREAD = 0.02
 """The same, between pairs of processes that took turns."""
-_ASSUMPTION_WEIGHT = 2  # in degrees of freedom, since a few processes can agree by luck
 _MEDIAN_COST = math.pi / 2  # a median's variance over a mean's
 _REACH = statistics.NormalDist().inv_cdf(0.975)
 
@@ -88,8 +87,7 @@ def _error(samples: list[list[float]], spread: float) -> float:
     count = len(processes)
     assumed = spread**2 + statistics.fmean(map(_variance_of_median, processes))
     seen = statistics.variance(map(statistics.median, processes)) if count > 1 else 0
-    pooled = (_ASSUMPTION_WEIGHT * assumed + (count - 1) * seen) / (_ASSUMPTION_WEIGHT + count - 1)
-    return math.sqrt(max(_MEDIAN_COST * seen, pooled) / count)
+    return math.sqrt(max(_MEDIAN_COST * seen, assumed) / count)
 
 
 def _variance_of_median(rounds: list[float]) -> float:

@@ -42,7 +42,7 @@ class Fingerprints:
             return None
         places, folder = self.places, case.framework.folder
         environment = Environment(case.framework, case.device, distributed=case.nodes > 1)
-        python = places.pythons.get(case.framework.name, environment.python)
+        python = places.pythons.get(case.framework.name) or environment.python
         try:
             searched = places.variables.get("PYTHONPATH", "")
             interpreter = digest(launcher.identity) if places.engine else self._interpreter(python, searched, folder)

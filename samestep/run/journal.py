@@ -9,6 +9,7 @@ import msgspec
 
 from samestep import cache
 from samestep.environments.installing import Environment
+from samestep.errors import NoTiming
 from samestep.measure.case import Case
 from samestep.results.machine import this_machine
 from samestep.results.records import Result
@@ -56,5 +57,7 @@ class Journal:
 
 
 def _depends_on(case: Case) -> tuple[object, ...]:
-    pins = Environment(case.framework, case.device, distributed=case.nodes > 1).contents
+    pins = ""
+    with contextlib.suppress(NoTiming):  # it has none, and runs under --python or not at all
+        pins = Environment(case.framework, case.device, distributed=case.nodes > 1).contents
     return case.blank_result(), case.framework.source_digest, pins, str(case.workload.pretrained)

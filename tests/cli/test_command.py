@@ -43,7 +43,7 @@ def benchmarks(tmp_path):
         ("run --style fast", "unknown style 'fast'; choose from stock, tuned"),
         ("verify --device tpu", "choose from cpu, gpu"),
         ("train --precision fp16", "choose from fp32, tf32, bf16"),
-        ("run --threads 0", "--threads takes whole numbers from 1 to 1,024, not '0'"),
+        ("run --threads 0", "--threads takes whole numbers from 1 to 10,000, not '0'"),
         ("run --batch-size 1.5", "--batch-size takes whole numbers from 1"),
         ("run --model lenet --batch-size 70000", "60,000 training examples, fewer than a batch of 70,000"),
         ("train --target 87", "--target takes a number above 0 and up to 1"),

@@ -71,14 +71,14 @@ def test_a_frozen_bodys_pass_counts(timed):
     assert ratio(several, frozen(10)).value == pytest.approx(7, rel=0.01)
 
 
-@pytest.mark.parametrize("cases", [6, 66])
-def test_noise_seldom_fails_a_run_however_many_cases_it_has(in_turns, cases):
+@pytest.mark.parametrize(("cases", "runs"), [(6, 400), (66, 60)])
+def test_noise_seldom_fails_a_run_however_many_cases_it_has(in_turns, cases, runs):
     generator = random.Random(0)
 
     def harmless():
         return Change(*in_turns(*(math.exp(generator.gauss(0, PAIR_SPREAD)) for _ in range(2))))
 
-    assert sum(status(*(harmless() for _ in range(cases)), limit="median:1%") == 1 for _ in range(40)) <= 3
+    assert sum(status(*(harmless() for _ in range(cases)), limit="median:1%") == 1 for _ in range(runs)) <= runs / 20
 
 
 @pytest.mark.parametrize(

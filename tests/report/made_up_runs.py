@@ -7,7 +7,8 @@ import msgspec
 
 from samestep.results.machine import Machine
 from samestep.results.records import Curves, GpuUse, Result, Roofline
-from samestep.results.runs import Header, write_run
+from samestep.results.runs import Header
+from samestep.results.saving import write_run
 
 TITLES = {
     "jax": "JAX",

@@ -85,6 +85,6 @@ def test_a_released_run_still_opens_whole(samestep, tmp_path, file, cases):
     saved = [each["extra_info"] for each in json.loads(sample.read_text())["benchmarks"]]
     assert len(run.results) == cases
     assert [result.samples for result in run.results] == [each["samples"] for each in saved]
-    assert all(each.keys() <= set(run.results[0].__struct_fields__) for each in saved)
+    assert all(each.keys() <= set(run.results[0].__struct_encode_fields__) for each in saved)
     assert samestep("report", sample).returncode == 0
     assert "JAX" in (tmp_path / "report/index.html").read_text()

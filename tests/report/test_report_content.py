@@ -166,9 +166,9 @@ def test_the_csv_has_every_case_and_no_formula(site):
         rows = list(csv.DictReader(stream))
     assert len(rows) == 3 * len(suite()) + len(trainings()) + len(suite(["lr"])) + 2
     assert not [cell for row in rows for cell in row.values() if cell.startswith(tuple("=+-@"))]
-    timed = next(row for row in rows if row["framework"] == f"'{HOSTILE}")
+    timed = next(row for row in rows if row["framework"] == "'" + HOSTILE.replace("\x07", " "))
     assert float(timed["step_seconds_low"]) < float(timed["step_seconds"]) == 0.001 < float(timed["step_seconds_high"])
-    assert f"--model={HOSTILE}" in shlex.split(timed["command"])
+    assert f"--model={HOSTILE}".replace("\x07", " ") in shlex.split(timed["command"])
 
 
 def test_the_command_repeats_how_the_case_was_run(report, tmp_path):

@@ -56,7 +56,7 @@ def percent(share: float) -> str:
 
 MEASURES = (
     Measure(
-        "roofline",
+        "limit",  # people link to its picture
         "Roofline",
         "Share of the machine's measured peak",
         "The least time that a step's plain matrix products, or one reading of its batch, would take at the rates "

@@ -100,7 +100,7 @@ def method(collection: Collection) -> Section:
         "Each case runs in a fresh process, from the same weights and batches as a float64 reference. It is timed only "
         "if its first steps change every tensor as the reference's do, and through the code that took those steps.",
         "A step time is the median of its rounds. Processes differ more than rounds do, so its 95% interval rests on "
-        f"the spread between processes, assumed to be {PROCESS_SPREAD:.0%} until --repeat has measured it. "
+        f"the spread between processes, taken to be at least {PROCESS_SPREAD:.0%}. "
         "Two cases tie when the interval of their ratio includes 1.",
         "Where several runs on a machine hold the same case, the newest counts.",
     ]
