@@ -21,7 +21,7 @@ from samestep.measure.case import Case
 from samestep.results.machine import this_machine
 from samestep.results.records import Fingerprint
 
-_TIMED_CODE = "worker/**/*.py", "graph/**/*.py", "importers/**/*.py", "measure/sampling.py", "launch/workers.py"
+_TIMED_CODE = "worker/**/*.py", "graph/**/*.py", "importers/**/*.py", "measure/sampling.py", "launch/*.py"
 _PACKAGE_CODE = {".py", ".pth", ".so", ".dylib"}
 # An adapter's folder may also hold the user's data, and what runs there have written.
 _NOT_CODE = {".csv", ".tsv", ".parquet", ".jsonl", ".xlsx", ".svm", ".npy", ".npz", ".safetensors", ".gz", ".zip"}
