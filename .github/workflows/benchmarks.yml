@@ -5,9 +5,14 @@ on:
   push:
     branches: [main]
   pull_request:
+    types: [opened, synchronize, reopened, labeled]
   schedule:
     - cron: "17 3 * * 1,4" # GitHub drops a cache, and so the history, after a week without use
   workflow_dispatch:
+    inputs:
+      accept:
+        description: Accept this run's timings as the new baseline
+        type: boolean
 
 permissions:
   contents: read
@@ -20,6 +25,7 @@ jobs:
     timeout-minutes: 90
     outputs:
       site: ${{ steps.site.outcome }}
+      artifact: github-pages-${{ github.run_attempt }} # a re-run can't upload under the same name
     steps:
       - uses: actions/checkout@v4
         with:
@@ -40,7 +46,22 @@ jobs:
           restore-keys: runs-
       - name: Time the suite, and gate on regressions
         id: suite
-        run: samestep run --benchmark-compare --benchmark-compare-fail=median:10%
+        shell: bash # with pipefail
+        env:
+          ACCEPT: >-
+            ${{ inputs.accept
+            || contains(github.event.pull_request.labels.*.name, 'accept-slowdown')
+            || contains(github.event.head_commit.message, '[accept-slowdown]') }}
+        run: |
+          if [ "$ACCEPT" = true ]; then
+            echo "Accepted without a gate: on main, these timings become the baseline." >> "$GITHUB_STEP_SUMMARY"
+            samestep run | tee verdicts.txt
+          else
+            samestep run --benchmark-compare-fail=median:10% | tee verdicts.txt
+          fi
+      - name: Show the verdicts in the job's summary
+        if: ${{ !cancelled() && steps.suite.outcome != 'skipped' }}
+        run: (echo; sed 's/^/    /' verdicts.txt) >> "$GITHUB_STEP_SUMMARY" # indented, so that names stay text
       - name: Write the report from the newest 30 runs
         id: report
         if: ${{ !cancelled() && steps.suite.outcome != 'skipped' }} # a regression is when it's needed most
@@ -57,6 +78,7 @@ jobs:
         uses: actions/upload-pages-artifact@v3
         with:
           path: site
+          name: github-pages-${{ github.run_attempt }}
 
   publish:
     needs: measure
@@ -71,3 +93,5 @@ jobs:
     steps:
       - id: pages
         uses: actions/deploy-pages@v4
+        with:
+          artifact_name: ${{ needs.measure.outputs.artifact }}

@@ -1,6 +1,8 @@
-"""Takes the place of a framework's adapter.py, and adds a fifth to the training time of one model."""
+"""Takes the place of a framework's adapter.py, and slows one case as planted.json beside it says."""
 
 import json
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -8,22 +10,47 @@ from . import real_adapter
 
 prepare, predictor = real_adapter.prepare, real_adapter.predictor
 PLANTED = json.loads(Path(__file__).with_name("planted.json").read_text())
+CHILD = """
+import sys, time
+for end in sys.stdin:
+    while time.monotonic() < float(end): pass
+    print(flush=True)
+"""
 
 
-def trainer(job, weights, inputs, labels):
-    inner = real_adapter.trainer(job, weights, inputs, labels)
-    train = inner.train
-
-    def slowed(start, steps):
-        began = time.perf_counter()
-        loss = train(start, steps)
-        end = began + 1.2 * (time.perf_counter() - began)
-        if PLANTED["by"] == "sleeping":
-            time.sleep(max(0, end - time.perf_counter()))
-        while time.perf_counter() < end:
+def spinning():
+    def wait(end):
+        while time.monotonic() < end:
             pass
-        return loss
 
-    if len(job.layers) == PLANTED["layers"]:
+    return wait
+
+
+def sleeping():
+    return lambda end: time.sleep(max(0, end - time.monotonic()))
+
+
+def in_a_child():
+    pipe = subprocess.PIPE
+    child = subprocess.Popen([sys.executable, "-S", "-c", CHILD], stdin=pipe, stdout=pipe, text=True)
+
+    def wait(end):
+        print(end, file=child.stdin, flush=True)
+        child.stdout.readline()
+
+    return wait
+
+
+def trainer(job, weights, batches, *others):
+    inner = real_adapter.trainer(job, weights, batches, *others)
+    if job.batch_size == PLANTED["batch_size"]:
+        train, wait = inner.train, globals()[PLANTED["by"]]()
+
+        def slowed(start, steps):
+            began = time.monotonic()
+            loss = train(start, steps)
+            wait(began + PLANTED["factor"] * (time.monotonic() - began))
+            return loss
+
         inner.train = slowed
     return inner

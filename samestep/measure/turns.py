@@ -12,7 +12,7 @@ from samestep.measure.measuring import Live, Measurement
 from samestep.results.records import FEWEST_QUIET_ROUNDS, Result
 
 ROUND_SECONDS = 0.04
-PAIR_SECONDS = 2.0
+PAIR_SECONDS = 2.0  # or as long as the two took to start, since a fresh pair tells more than further rounds
 MOST_ROUNDS = 60
 
 
@@ -30,7 +30,7 @@ class SideFailed(Failed):
 def take_turns(*sides: Side) -> list[Result]:
     """A result for each side, whose rounds were neighbours in time. Raises SideFailed."""
     order = random.sample(range(len(sides)), len(sides))  # starting first or second is no side's luck
-    lives: dict[int, Live] = {}
+    lives, began = dict[int, Live](), time.monotonic()
 
     @contextmanager
     def turn(index: int) -> Iterator[None]:
@@ -46,7 +46,7 @@ def take_turns(*sides: Side) -> list[Result]:
         for index in order:
             with turn(index):
                 lives[index] = workers.enter_context(sides[index].measurement.live(sides[index].recipe, ROUND_SECONDS))
-        end, rounds, results = time.monotonic() + PAIR_SECONDS, 0, []
+        end, rounds, results = time.monotonic() + min(PAIR_SECONDS, time.monotonic() - began), 0, []
         while rounds < 2 * FEWEST_QUIET_ROUNDS or (time.monotonic() < end and rounds < MOST_ROUNDS):
             for index in order[:: -1 if rounds % 2 else 1]:  # A B B A, so that a steady drift cancels
                 with turn(index):
