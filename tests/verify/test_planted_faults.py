@@ -15,7 +15,12 @@ layers = [
   { kind = "dense", units = 32 }, { kind = "layer_norm" }, { kind = "gelu" }, { kind = "dropout", rate = 0.2 },
   { kind = "dense", units = 16 }, { kind = "relu" }, { kind = "classifier" },
 ]
-training = { data = "rows.toml", optimizer = "adamw", learning_rate = 0.001, clip_norm = 0.5, batch_size = 32, epochs = 4 }
+[training]
+data = "rows.toml"
+optimizer = "adamw"
+learning_rate = 0.001
+clip_norm = 0.5
+batch_size = 32
 """
 
 IN_BLOCK, AFTERWARDS = r"in a block of \d+ steps", r"after [\d,]+ steps, on batch"
