@@ -1,20 +1,26 @@
-"""NumPy. In float64 (`job.precision == "fp64"`) this adapter is also the reference for all the others."""
+"""NumPy, with every gradient written out."""
 
 import numpy as np
 
-from samestep.worker.contract import Array, Job, Predictor, Trainer, Weights
+from samestep.graph.source import program
+from samestep.worker.contract import Job, Predictor, Setup, Tensors, Trainer
 
-from .layers import Network
+from .backward import Tape
+from .fused import Fused, takes_whole
 from .tuned import Tuned
 
 
-def prepare(job: Job) -> dict[str, str]:
+def prepare(setup: Setup) -> dict[str, str]:
+    np.seterr(all="ignore")  # a branch that `where` discards may overflow
     return {"version": np.__version__}  # the BLAS takes its thread count from the environment
 
 
-def trainer(job: Job, weights: Weights, inputs: Array, labels: Array) -> Trainer:
-    return Tuned(job, weights, inputs, labels)
+def trainer(job: Job, weights: Tensors, examples: Tensors) -> Trainer:
+    return Tuned(job, weights, examples)
 
 
-def predictor(job: Job, weights: Weights) -> Predictor:
-    return Network(job, weights).predict
+def predictor(job: Job, weights: Tensors) -> Predictor:
+    table = Fused()
+    model = program(job.graph, table, takes_whole)
+    tape, tensors = Tape(model.graph, table), weights | model.constants
+    return lambda batch: model.forward(tape, tensors, *(batch[name] for name in model.graph.inputs))

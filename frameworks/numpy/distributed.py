@@ -8,21 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from samestep.worker.contract import Array, Cluster, Job, MakeTrainer, Weights
+from samestep.worker.contract import Cluster, Job, MakeTrainer, Setup, Tensors
 
-from .layers import Dropout
-from .texts import Embedding
+from .lookups import Rows, Vocabulary
 from .tuned import Tuned
 
 World = Any  # an MPI.Intracomm
 
 
-def join(job: Job, cluster: Cluster) -> MakeTrainer:
+def join(setup: Setup, cluster: Cluster) -> MakeTrainer:
     # Left to itself, UCX finds shared memory between emulated nodes, and any other interface on real ones.
     os.environ.update(UCX_TLS="tcp,self", UCX_NET_DEVICES=cluster.interface)
     from mpi4py import MPI  # which starts MPI
 
-    Dropout.random = np.random.default_rng(cluster.rank)
     # The nodes are running already, so they connect one by one instead of starting under mpiexec.
     first, world, port = (cluster.addresses[0], cluster.ports[0][0]), MPI.COMM_SELF, None
     if cluster.rank:
@@ -48,28 +46,26 @@ def _hear(first: tuple[str, int]) -> str:
 
 
 class Parallel(Tuned):
-    def __init__(self, world: World, job: Job, weights: Weights, inputs: Array, labels: Array) -> None:
-        super().__init__(job, weights, inputs, labels)
-        self.world = world
+    def __init__(self, world: World, job: Job, weights: Tensors, examples: Tensors) -> None:
+        self.world, self.rank = world, world.rank
+        super().__init__(job, weights, examples)
 
-    def backward(self, dy: Array) -> None:
-        super().backward(dy / self.world.size)
-        dense = [each.gradients for each in self.learners if not isinstance(each, Embedding)]
-        own = np.concatenate([gradient.ravel() for gradients in dense for gradient in gradients.values()])
+    def gradients(self) -> dict[str, Any]:
+        gradients = super().gradients()
+        dense = {name: each for name, each in gradients.items() if not isinstance(each, Rows)}
+        own = np.concatenate([*dense.values(), np.empty(0, np.float32)], axis=None)
+        own /= self.world.size
         total = np.empty_like(own)
         adding = self.world.Iallreduce(own, total)
-        for learner in self.learners:
-            if isinstance(learner, Embedding):
-                self._add_rows(learner)
+        means = {name: self._mean(each) for name, each in gradients.items() if isinstance(each, Rows)}
         adding.Wait()
-        for gradients in dense:
-            for role, gradient in gradients.items():
-                gradients[role], total = total[: gradient.size].reshape(gradient.shape), total[gradient.size :]
+        for name, each in dense.items():
+            means[name], total = total[: each.size].reshape(each.shape), total[each.size :]
+        return means
 
-    def _add_rows(self, embedding: Embedding) -> None:
-        """Only the rows that a node touched cross the link. The layer then sums those that several did."""
-        own, rows = embedding.gradients["table"], self.world.allgather(embedding.rows)
-        embedding.tokens = np.concatenate(rows)
-        gathered = np.empty((len(embedding.tokens), own.shape[1]), own.dtype)
-        self.world.Allgatherv(own, (gathered, [len(each) * own.shape[1] for each in rows]))
-        embedding.backward(gathered)
+    def _mean(self, own: Rows) -> Rows:
+        """Only the rows that a node touched cross the link. Those that several did are then summed."""
+        tokens, size = self.world.allgather(own.tokens), own.values.shape[1]
+        gathered = np.empty((sum(map(len, tokens)), size), np.float32)
+        self.world.Allgatherv(own.values / self.world.size, (gathered, [len(each) * size for each in tokens]))
+        return Vocabulary(np.concatenate(tokens)).sum(gathered)

@@ -145,7 +145,7 @@ def test_the_image_has_labels_and_no_root_compiler_or_cache(image, engine):
     ("file", "part"),
     [
         ("frameworks/numpy/constraints.txt", "pins"),
-        ("frameworks/numpy/layers.py", "adapter"),
+        ("frameworks/numpy/operators.py", "adapter"),
         ("samestep/worker/session.py", "worker"),
     ],
 )

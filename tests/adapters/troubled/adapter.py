@@ -19,18 +19,18 @@ HERE = Path(__file__).parent
 TROUBLE = (HERE / "trouble").read_text()
 
 
-def prepare(job):
+def prepare(setup):
     os.write(1, b"a framework's chatter\n")
     (HERE / "environment").write_text("\n".join(os.environ))
     if TROUBLE == "library":
         raise ImportError("libgomp.so.1: cannot open shared object file: No such file or directory")
-    return real.prepare(job)
+    return real.prepare(setup)
 
 
-def trainer(job, weights, inputs, labels):
+def trainer(job, weights, examples):
     if TROUBLE == "memory" and job.batch_size > 5:
         np.ones(2**55)
-    inner = real.trainer(job, weights, inputs, labels)
+    inner = real.trainer(job, weights, examples)
     train, calls = inner.train, []
 
     def troubled(start, steps):
