@@ -10,20 +10,18 @@ import sys
 import time
 from pathlib import Path
 
-given = json.loads(sys.argv[1])
+given = json.load(sys.stdin)
 os.sched_setaffinity(0, given["cores"])
 package = Path(__file__).parents[1] / "samestep"
 load_package = runpy.run_path(str(package / "worker/boot.py"))["load_package"]
 load_package("samestep", package / "__init__.py")
 
-from samestep.worker.files import Examples, job_from_json, load_weights  # noqa: E402
+from samestep.worker.session import Session  # noqa: E402
 
-job, examples = job_from_json(given["job"]), Examples(**given["examples"])
-adapter = load_package("adapter", Path(given["folder"], "adapter.py"))
-adapter.prepare(job)
-steps = examples.count // job.batch_size
-count = steps * job.batch_size
-trainer = adapter.trainer(job, load_weights(given["weights"]), examples.read(0, count), examples.read_labels()[:count])
+session = Session()
+for name, arguments in given["calls"].items():
+    getattr(session, name)(**arguments)
+trainer, steps = session.trainer, given["steps"]
 trainer.train(0, 1)
 trainer.train(1, 10)
 

@@ -15,35 +15,51 @@ from samestep import options
 from samestep.environments.installing import Environment
 from samestep.launch.cores import usable_cores
 from samestep.launch.local import local_environment
-from samestep.measure.sampling import Epochs, Rounds
+from samestep.launch.worker import Worker
+from samestep.measure.sampling import Rounds, Walk
 from samestep.run.launching import launcher_for
 from samestep.run.plan import make_plan
+from samestep.tether import scratch_folder
 from samestep.verify.proof import prove
-from samestep.verify.reference import reference
 
 
 def in_harness(case, plan):
     problem = case.workload.problem
     with launcher_for(case, plan, print).start(case.setup(case.recipes()[0])) as worker:
-        warm, epochs = prove(worker, problem).blocks[-1], Epochs(worker, problem.steps_per_epoch)
-        rounds = Rounds(epochs, warm)
+        walk = Walk(worker, problem.batches)
+        rounds = Rounds(walk, prove(worker, problem).warm)
         rounds.take_enough()
         sample, measured = rounds.sample, []
         while sum(measured) < 1:
-            measured.append(epochs.block(problem.steps_per_epoch).seconds)
+            measured.append(walk.block(problem.batches).seconds)
     busy = sample.fields()["cores_busy"]
-    return statistics.median(sample.step_seconds), statistics.median(measured) / problem.steps_per_epoch, busy
+    return statistics.median(sample.step_seconds), statistics.median(measured) / problem.batches, busy
 
 
 def bare(case, plan):
-    job, problem = case.setup(case.recipes()[0]), case.workload.problem
-    given = {"job": job, "examples": problem.examples, "cores": usable_cores()[: case.threads]}
-    given |= {"folder": str(case.framework.folder), "weights": str(reference(problem, 0).weights_file)}
-    script = Path(__file__).with_name("bare_loop.py")
+    setup, problem = case.setup(case.recipes()[0]), case.workload.problem
     python = plan.places.python(Environment(case.framework, case.device), print)
-    command = [python, "-I", "-B", script, msgspec.json.encode(given)]
-    done = subprocess.run(command, env=local_environment(case.framework, job), capture_output=True, check=True)
+    with scratch_folder() as scratch:
+        calls = Recorder()
+        Worker(calls, case.framework, setup, scratch, 0).build(problem, problem.own_weights())
+        given = {"calls": calls.made, "cores": usable_cores()[: case.threads], "steps": problem.batches}
+        command = [python, "-I", "-B", Path(__file__).with_name("bare_loop.py")]
+        environment = local_environment(case.framework, setup)
+        done = subprocess.run(
+            command, input=msgspec.json.encode(given), env=environment, capture_output=True, check=True
+        )
     return float(done.stdout.split()[-1])
+
+
+class Recorder:
+    """Notes the calls that build a trainer, for the bare script to make."""
+
+    def __init__(self):
+        self.made = {}
+
+    def call(self, name, deadline, **arguments):
+        self.made[name] = arguments
+        return {"seconds": 0, "versions": {}}
 
 
 parser = argparse.ArgumentParser(description=__doc__)

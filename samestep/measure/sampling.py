@@ -15,7 +15,7 @@ ROUND_SECONDS = 0.15
 FEWEST_ROUNDS = 3
 BUDGETS = {"cpu": (0.75, 25), "gpu": (1.5, 300)}  # seconds and rounds; a card's counters need over a second
 SILENT_SECONDS = 60
-SLOW_STEP_SECONDS = 0.25  # beside this, no framework's cost per call matters
+SLOW_STEP_SECONDS = 0.5  # beside this, no framework's cost per call matters
 
 
 @dataclass(frozen=True)

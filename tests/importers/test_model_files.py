@@ -1,21 +1,41 @@
 import pytest
 
+from samestep import catalog
 from samestep.data.schema import Schema
 from samestep.errors import BadInput
+from samestep.graph.cost import parameters, training_flops
 from samestep.importers.model_file import load_model
-from samestep.worker.cost import parameters, training_flops
+from samestep.results.runs import load_run
+from samestep.run.workloads import choose_workloads
 
 DIGITS = Schema("image", (28, 28, 1), 10)
 PHOTOS = Schema("image", (224, 224, 3), 1000)
 TEXT = Schema("text", (50,), 10, 80_000)
 END = '{ kind = "flatten" }, { kind = "classifier" }'
 
+WORDS = """input = "text"
+loss = "absolute_error"
+layers = [
+  { kind = "embedding", size = 8 }, { kind = "attention", heads = 2, causal = true }, { kind = "silu" },
+  { kind = "gru", units = 4 }, { kind = "gelu", exact = true }, { kind = "softplus" }, { kind = "classifier" },
+]
+training = { data = "texts.toml", optimizer = "adamw", betas = [0.8, 0.9], epsilon = 1e-6, clip_norm = 1 }
+"""
+PIXELS = """input = "image"
+loss = "binary_cross_entropy"
+layers = [
+  { kind = "conv2d", filters = 6, kernel = 3, groups = 2 }, { kind = "relu6" }, { kind = "global_avg_pool" },
+  { kind = "leaky_relu", slope = 0.2 }, { kind = "classifier" },
+]
+training = { data = "images.toml", weight_decay = 0.1 }
+"""
+
 
 @pytest.fixture
 def layers_of(tmp_path):
     def load(content, schema=DIGITS):
         (tmp_path / "my.toml").write_bytes(content if isinstance(content, bytes) else content.encode())
-        return load_model(str(tmp_path / "my.toml")).layers(schema)
+        return load_model(str(tmp_path / "my.toml")).network(schema).identity
 
     return load
 
@@ -32,12 +52,36 @@ def layers_of(tmp_path):
     ],
 )
 def test_bundled_models_have_their_known_sizes(model, schema, count):
-    assert parameters(load_model(model).layers(schema)) == count
+    assert parameters(load_model(model).network(schema).graph_for(2)) == count
 
 
 def test_flops_are_those_of_the_plain_products():
-    assert training_flops(load_model("lstm").layers(TEXT)) == 3 * 2 * (50 * 256 * 512 + 1280)
-    assert training_flops(load_model("lenet").layers(DIGITS)) == 2 * (2 * 576 * 500 + 3 * 28_800)
+    lstm, lenet = (
+        load_model(name).network(schema).graph_for(1) for name, schema in (("lstm", TEXT), ("lenet", DIGITS))
+    )
+    assert training_flops(lstm) == 2 * (3 * (50 * 256 * 512 + 1280) - 128 * 512)  # the first state needs no gradient
+    assert training_flops(lenet) == 2 * (2 * 576 * 500 + 3 * 28_800)
+
+
+def test_the_default_cases_still_match_those_of_an_earlier_release():
+    old = load_run(catalog.ROOT / "tests/report/run-of-0.1.0.json").results
+    digests = {each.model.name: each.problem.digest for each in choose_workloads({})}
+    assert digests == {"lr": "6104f9e90cb2", "lstm": "4e29d5db28c2", "lenet": "63a65ddb97e7"}
+    assert old and all(digests[result.model] == result.digest for result in old)
+
+
+def test_the_newer_layers_and_fields_verify(measure, tmp_path):
+    (tmp_path / "texts.toml").write_text(
+        'source = "synthetic-text"\nexamples = 60\nclasses = 3\ntokens = 6\nshortest = 2\nvocabulary = 30'
+    )
+    (tmp_path / "images.toml").write_text('source = "synthetic-images"\nexamples = 60\nclasses = 2\nshape = [6, 6, 4]')
+    (tmp_path / "words.toml").write_text(WORDS)
+    (tmp_path / "pixels.toml").write_text(PIXELS)
+    results = measure("verify", framework="numpy", model=[tmp_path / "words.toml", tmp_path / "pixels.toml"])
+    assert [(each.status, each.reason, each.parameters) for each in results] == [
+        ("ok", "", 240 + 288 + 168 + 5),
+        ("ok", "", 121),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -86,6 +130,9 @@ def test_a_wrong_layer_names_the_file_the_layer_and_the_fix(layers_of, layers, m
         ("[training]\nlearning_rate = nan", "learning_rate"),
         ('[training]\noptimizer = "adagrad"', "unknown optimizer 'adagrad'; choose from sgd, adam"),
         ('[training]\noptimizer = "adam"\nmomentum = 0.9', "`momentum` belongs to sgd"),
+        ("[training]\nbetas = [0.5, 0.5]", "`betas` and `epsilon` belong to adam and adamw"),
+        ('loss = "mse"', "unknown loss 'mse'"),
+        ('loss = "binary_cross_entropy"', "needs two classes, and the data has 10"),
         ("[trainig]", "did you mean training?"),
     ],
 )

@@ -16,7 +16,6 @@ from samestep.errors import BadInput
 from samestep.importers.pretrained import _fetch
 from samestep.run.plan import make_plan
 from samestep.verify.conformance.checks import MODELS
-from samestep.worker.files import load_weights
 
 MODEL = """
 input = "table"
@@ -83,7 +82,7 @@ def test_other_weights_of_the_same_size_and_time_are_not_taken_for_the_cached_on
 
     (tmp_path / "model.toml").write_text(MODEL)
     shutil.copy(MODELS.with_name("data") / "table.toml", tmp_path)
-    (layer,) = loaded({}).layers
+    shapes = {name: each.shape for name, each in loaded({}).problem.own_weights().items()}
     for value in (1, 2):
-        tensors = {f"{layer.name}.{role}": np.full(shape, value, "float32") for role, shape in layer.weights.items()}
-        assert (load_weights(loaded(tensors).pretrained)[layer.name]["kernel"] == value).all()
+        tensors = {name: np.full(shape, value, "float32") for name, shape in shapes.items()}
+        assert (loaded(tensors).problem.own_weights()["classifier_1.kernel"] == value).all()

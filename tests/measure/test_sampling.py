@@ -6,11 +6,11 @@ import pytest
 
 from samestep.launch.cores import quota, usable_cores
 from samestep.launch.worker import Timed
-from samestep.measure.sampling import Epochs, Rounds
+from samestep.measure.sampling import Rounds, Walk
 
 
 class Scripted:
-    job = SimpleNamespace(device="cpu")
+    setup = SimpleNamespace(device="cpu")
 
     def __init__(self, per_call, per_step, batches):
         self.per_call, self.per_step, self.batches, self.blocks = per_call, per_step, batches, []
@@ -26,7 +26,7 @@ class Scripted:
 @pytest.mark.parametrize(("per_call", "per_step"), [(0.042, 0.001), (0, 0.03), (1e-4, 2e-5), (0.3, 0.1), (0, 2.0)])
 def test_a_cost_per_call_counts_once_an_epoch(per_call, per_step, batches):
     worker = Scripted(per_call, per_step, batches)
-    rounds = Rounds(Epochs(worker, batches), worker.train(0, min(2, batches)))
+    rounds = Rounds(Walk(worker, batches), worker.train(0, 1))
     rounds.take_enough()
     rounds.wake()
     rounds.take()
@@ -37,7 +37,7 @@ def test_a_cost_per_call_counts_once_an_epoch(per_call, per_step, batches):
 
 def test_quick_steps_are_timed_in_whole_epochs():
     worker = Scripted(1e-4, 2e-5, 781)
-    Rounds(Epochs(worker, 781), worker.train(0, 2)).take_enough()
+    Rounds(Walk(worker, 781), worker.train(0, 1)).take_enough()
     assert set(worker.blocks[-25:]) == {(0, 781)}
 
 

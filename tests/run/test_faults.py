@@ -108,7 +108,9 @@ def test_a_stopped_driver_leaves_no_process_and_its_run_resumes(
 ):
     folder = troubled("none")
     (folder / "adapter.py").write_text(
-        (folder / "adapter.py").read_text().replace('TROUBLE == "hangs"', 'TROUBLE == "hangs" and len(job.layers) > 1')
+        (folder / "adapter.py")
+        .read_text()
+        .replace('TROUBLE == "hangs"', 'TROUBLE == "hangs" and len(job.graph.parameters) > 2')
     )
     troubled_file = folder / "trouble"
     troubled_file.write_text("hangs")

@@ -6,16 +6,15 @@ import pytest
 
 from samestep import catalog
 from samestep.errors import Unsupported
+from samestep.graph.cost import parameters
+from samestep.run.conformance import checks
 from samestep.run.launching import launcher_for
 from samestep.run.plan import choose_frameworks, make_plan
-from samestep.verify.conformance.checks import MODELS, block_equals_single_steps
+from samestep.verify.conformance.checks import steps_and_predictions
 from samestep.verify.proof import prove
-from samestep.verify.reference import reference
-from samestep.verify.updates import update_errors
-from samestep.worker.cost import parameters
+from samestep.verify.reference import Reference, first_steps
 
 FRAMEWORKS = choose_frameworks({})
-ALL_MODELS = [file.stem for file in sorted(MODELS.glob("*.toml")) if file.stem != "dropout"]
 
 WORDY_DATA = 'source = "synthetic-text"\nexamples = 256\ntokens = 16\nvocabulary = 20_000\nclasses = 3\n'
 WORDY_MODEL = """
@@ -47,10 +46,9 @@ def _slow(slow):
 @pytest.mark.parametrize(("name", "style"), list(ways()))
 def test_two_nodes_verify_and_send_their_gradients(started, wordy, name, style):
     with started(framework=name, style=style, model=wordy) as (worker, problem):
-        prove(worker, problem)
+        steps_and_predictions(worker, problem)  # rows that travel late must still arrive in time
         sent = worker.train(0, 8).sent / 8
-        block_equals_single_steps(worker, problem)  # rows that travel late must still arrive in time
-    everything, table = 4 * parameters(problem.job.layers), 4 * 20_000 * 64
+    everything, table = 4 * parameters(problem.graph), 4 * 20_000 * 64
     rows = 4 * 16 * 16 * 64  # one for each token of a node's share
     if style == "tuned" or name == "tensorflow":
         assert everything - table < sent < 1.2 * (everything - table + rows)
@@ -60,21 +58,19 @@ def test_two_nodes_verify_and_send_their_gradients(started, wordy, name, style):
 
 @pytest.mark.exhaustive
 @pytest.mark.parametrize(("name", "style"), list(ways()))
-def test_every_layer_kind_verifies_on_two_nodes(name, style, small_model):
-    plan = make_plan(
-        {"framework": name, "style": style, "threads": 1, "nodes": 2, "model": [*map(small_model, ALL_MODELS)]}
-    )
-    verified = set()
-    for recipe in {recipe for case in plan.cases for recipe in case.recipes()}:
-        cases = [case for case in plan.cases if recipe in case.recipes() and case.workload.batch_size % 2 == 0]
+def test_every_conformance_model_verifies_on_two_nodes(name, style, small_model):
+    plan = make_plan({"framework": name, "style": style, "threads": 1, "nodes": 2, "model": small_model()})
+    (case,), wanted, verified = plan.cases, [each for each in checks() if each.name != "dropout"], set()
+    for recipe in {recipe for check in wanted for recipe in case.recipes(check.problem.graph)}:
         try:
-            with launcher_for(cases[0], plan, print).start(cases[0].setup(recipe)) as worker:
-                for case in cases:
-                    prove(worker, case.workload.problem)
-                    verified.add(case.workload.model.name)
+            with launcher_for(case, plan, print).start(case.setup(recipe)) as worker:
+                for check in (each for each in wanted if recipe in case.recipes(each.problem.graph)):
+                    print(recipe, check.name)
+                    check.run(worker, check.problem)
+                    verified.add(check.name)
         except Unsupported as error:
             print(f"{recipe}: {error}")
-    assert verified == set(ALL_MODELS)
+    assert verified == {check.name for check in wanted}
 
 
 @pytest.mark.parametrize("name", [pytest.param(each.name, marks=_slow(each.name != "numpy")) for each in FRAMEWORKS])
@@ -84,11 +80,11 @@ def test_three_nodes_verify(started, small_model, name):
 
 
 def test_batch_norm_takes_each_nodes_share_by_itself(started, small_model):
-
     with started(framework="torch", style="stock", model=small_model("mlp")) as (worker, problem):
-        attempts = prove(worker, problem).attempts
-        one_machine = reference(problem, attempts - 1).stages[-1].expected
-        assert max(update_errors(problem.job, one_machine, worker.weights()).values()) > 0.05
+        truth = first_steps(prove(worker, problem).reference, 0)
+    one_machine = Reference(problem, 1, "fp32")
+    whole = one_machine.step(truth.weights, one_machine.shares(problem.order, 0))
+    assert whole.loss != pytest.approx(truth.steps[0].loss, rel=1e-3)
 
 
 def test_a_batch_that_does_not_divide_is_refused(measure, small_model):
@@ -113,7 +109,7 @@ def test_a_whole_training_learns_what_one_node_does(measure, small_model, tmp_pa
 @pytest.mark.parametrize(
     ("right", "wrong", "reason"),
     [
-        ("dy / self.world.size", "dy", "differs from the reference's"),
+        ("dy / self.world.size", "dy", "the update of classifier_1"),
         ("self.world.Iallreduce(own, total)", "self.world.Iscan(own, total)", "on node 2 differs from node 1's"),
     ],
 )

@@ -60,7 +60,7 @@ def test_a_fault_in_the_middle_of_a_run_names_the_node(started, ended, small_mod
         everything = psutil.Process().children(recursive=True)
         threading.Timer(0.2, inflict, [worker.channel.nodes[1]]).start()
         for _ in range(MOST_BLOCKS):
-            worker.train(0, problem.steps_per_epoch)
+            worker.train(0, problem.batches)
     assert ended(everything)
 
 
