@@ -24,7 +24,7 @@ def calls():
     """By operator: every node of the conformance suite, with inputs that a batch really gives it."""
     found = {}
     for problem in (check.problem for check in checks()):
-        for rewrites in ([], FUSING, [*FUSING, "distinct_tokens"]):
+        for rewrites in ([], FUSING, [*FUSING, "distinct_tokens", "batch_last_wider"]):
             graph = rewritten(problem.graph, rewrites) if rewrites else problem.graph
             values = dict(graph.constants) | problem.examples.read(graph, np.arange(problem.batch_size))
             random = np.random.default_rng(0)
@@ -32,7 +32,7 @@ def calls():
             values |= {name: random.uniform(-0.5, 0.5, graph.shape(name)) for name in graph.parameters}
             for node in graph.nodes:
                 values |= zip(node.outputs, evaluating.predict(graph.part(node), values), strict=True)
-                if not rewrites or node.operator in ("pooled_conv", "lookup", "lookup_lstm"):
+                if not rewrites or node.operator in ("batch_last_conv", "pooled_conv", "lookup", "lookup_lstm"):
                     found.setdefault(node.operator, []).append((node, [values.get(name) for name in node.inputs]))
     return found
 

@@ -13,7 +13,11 @@ from samestep.graph.rewrites import REWRITES, rewritten
 from samestep.graph.rewriting import for_predicting, for_training, without_dropout
 from samestep.run.conformance import checks, workload
 
-AFTER = {"distinct_tokens": ["sparse_lookups"], "pooled_conv": ["pool_before_activation"]}
+AFTER = {
+    "batch_last_wider": ["channels_last", "pool_before_activation", "pooled_conv"],
+    "distinct_tokens": ["sparse_lookups"],
+    "pooled_conv": ["pool_before_activation"],
+}
 """The rewrites that make another's pattern."""
 
 

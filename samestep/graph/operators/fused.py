@@ -3,7 +3,9 @@
 from samestep.graph.building import Value, composite
 from samestep.graph.operators.images import Pair, conv, max_pool
 from samestep.graph.operators.sequences import lstm
-from samestep.graph.operators.shapes import Pads, gather
+from samestep.graph.operators.shapes import Pads, gather, transpose
+
+SWAP_BATCH = (3, 1, 2, 0)  # from channels last to the batch last, and back
 
 
 @composite
@@ -11,6 +13,17 @@ def pooled_conv(x: Value, kernel: Value, bias: Value | None, *, pads: Pads, wind
     """A convolution at stride 1, and a max pool whose windows lie side by side."""
     y = conv(x, kernel, bias, pads=pads, channels_last=channels_last)
     return max_pool(y, window=window, strides=window, channels_last=channels_last)
+
+
+@composite
+def batch_last_conv(x: Value, kernel: Value, bias: Value | None, *, strides: Pair, pads: Pads, pooled: bool) -> Value:
+    """On images of shape (channels, height, width, batch), with a kernel as for `channels_last`.
+
+    If `pooled`, it is a `pooled_conv` with a 2×2 window, of images that need no gradient.
+    """
+    y = conv(transpose(x, axes=SWAP_BATCH), kernel, bias, strides=strides, pads=pads, channels_last=True)
+    y = max_pool(y, window=(2, 2), strides=(2, 2), channels_last=True) if pooled else y
+    return transpose(y, axes=SWAP_BATCH)
 
 
 @composite

@@ -1,13 +1,17 @@
 """The rewrites that manifests and recipes can name. Each gives a graph with the same loss, outputs and gradients."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 
 from samestep.graph.records import Graph
 from samestep.graph.rewrites import layout, lookups, pooling
+from samestep.graph.rewrites.batch_last import batch_last
 from samestep.graph.rewrites.storing import stored_as_read
 from samestep.graph.rewriting import folded
 
 REWRITES: dict[str, Callable[[Graph], Graph]] = {
+    "batch_last": batch_last,
+    "batch_last_wider": partial(batch_last, most_channels=32),
     "channels_first": layout.channels_first,
     "channels_last": layout.channels_last,
     "distinct_tokens": lookups.distinct_tokens,

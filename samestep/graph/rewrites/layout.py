@@ -22,7 +22,7 @@ def channels_last(graph: Graph) -> Graph:
 def _turn(last: bool, call: Call) -> Any:
     there, back = (op.TO_LAST, op.TO_FIRST) if last else (op.TO_FIRST, op.TO_LAST)
     if call.settings.get("channels_last", last) == last:
-        return _before_transpose(call, there, back) or _reordered_kernel(call, back)
+        return before_transpose(call, there, back) or _reordered_kernel(call, back)
     x, *weights = call.inputs
     if x.ndim == 2:  # batch norm on vectors
         return call.again(channels_last=last)
@@ -37,13 +37,13 @@ def _turned_back(result: Any, back: Shape) -> Any:
     return op.transpose(result, axes=back) if result.ndim == 4 else result
 
 
-def _is_turned(x: Value | None, back: Shape) -> bool:
+def is_turned(x: Value | None, back: Shape) -> bool:
     return bool(x and (made := x.made_by("transpose", shared=True)) and made.settings["axes"] == back)
 
 
-def _before_transpose(call: Call, there: Shape, back: Shape) -> Any:
+def before_transpose(call: Call, there: Shape, back: Shape) -> Any:
     """An operator that can work in either layout moves in front of its input's transpose."""
-    if not any(_is_turned(each, back) for each in call.inputs) or call.outputs[0].ndim > 4:
+    if not any(is_turned(each, back) for each in call.inputs) or call.outputs[0].ndim > 4:
         return None
     settings, changes = call.settings, dict[str, Any]()
     if call.operator in ("concat", "narrow", "split", "flip"):
@@ -75,7 +75,7 @@ def _reordered_kernel(call: Call, back: Shape) -> Value | None:
     while made := x.made_by("dropout", "relu", "tanh", "sigmoid", "gelu", "silu"):
         between.append(made)
         x = made.inputs[0]
-    if not (flatten := x.made_by("reshape")) or not _is_turned(turned := flatten.inputs[0], back):
+    if not (flatten := x.made_by("reshape")) or not is_turned(turned := flatten.inputs[0], back):
         return None
     if x.shape != (turned.shape[0], kernel.shape[0]):
         return None
