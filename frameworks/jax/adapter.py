@@ -5,21 +5,22 @@ import numpy as np
 from jax.extend.backend import get_backend
 
 from samestep.errors import Unavailable
-from samestep.worker.contract import Array, Job, Predictor, Trainer, Weights
+from samestep.worker.contract import Job, Predictor, Setup, Tensors, Trainer
 
-from .layers import KINDS, Network
+from .fused import table_for
+from .operators import Operators
 from .stock import Stock
-from .training import split_weights
+from .training import Model, Weights
 from .tuned import Tuned
 
 
-def prepare(job: Job) -> dict[str, str]:
-    jax.config.update("jax_platforms", "cuda" if job.device == "gpu" else "cpu")
-    if job.recipe == "shard-per-core":
-        jax.config.update("jax_num_cpu_devices", job.threads)
-    if job.precision == "fp32":
+def prepare(setup: Setup) -> dict[str, str]:
+    jax.config.update("jax_platforms", "cuda" if setup.device == "gpu" else "cpu")
+    if setup.recipe == "shard-per-core":
+        jax.config.update("jax_num_cpu_devices", setup.threads)
+    if setup.precision == "fp32":
         jax.config.update("jax_default_matmul_precision", "highest")  # a GPU's default is TF32
-    return {"version": jax.__version__, **(_cuda_versions() if job.device == "gpu" else {})}
+    return {"version": jax.__version__, **(_cuda_versions() if setup.device == "gpu" else {})}
 
 
 def _cuda_versions() -> dict[str, str]:
@@ -38,11 +39,17 @@ def _cuda_versions() -> dict[str, str]:
     }
 
 
-def trainer(job: Job, weights: Weights, inputs: Array, labels: Array) -> Trainer:
-    return (Stock if job.style == "stock" else Tuned)(job, weights, inputs, labels)
+def trainer(job: Job, weights: Tensors, examples: Tensors) -> Trainer:
+    return (Stock if job.style == "stock" else Tuned)(job, weights, examples)
 
 
-def predictor(job: Job, weights: Weights) -> Predictor:
-    network, (params, buffers) = Network(job, KINDS), split_weights(weights)
-    predict = jax.jit(lambda *arguments: network(*arguments)[0])
-    return lambda inputs: np.asarray(predict(params, buffers, inputs))
+def predictor(job: Job, weights: Tensors) -> Predictor:
+    table = Operators if job.style == "stock" else table_for(job.device, job.graph.nodes, job.graph.shape)
+    model, placed = Model(job, table), jax.device_put(weights)
+
+    @jax.jit
+    def predict(weights: Weights, *batch: jax.Array) -> list[jax.Array]:
+        outputs = zip(model.forward(weights, batch), job.graph.outputs, strict=True)
+        return [each.astype(job.graph.tensors[name].dtype) for each, name in outputs]
+
+    return lambda batch: list(map(np.asarray, predict(placed, *(batch[name] for name in job.graph.inputs))))

@@ -1,41 +1,43 @@
-"""A step that differentiates only the embedding's rows that the batch uses."""
+"""A step that differentiates only the rows of each embedding that the batch uses."""
 
+import math
+
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from samestep.worker.contract import PADDING
-
-from .layers import Network
-from .training import State, averaged, differentiate, update
-
-
-def distinct(tokens: Array, vocabulary: int) -> tuple[Array, Array]:
-    """The distinct tokens, filled up with `vocabulary`, and each token's place among them.
-
-    `jnp.unique` sorts, which takes XLA many times longer. PADDING keeps place 0, and so its meaning.
-    """
-    flat = jnp.append(PADDING, tokens)
-    order = jnp.arange(len(flat))
-    first = jnp.full(vocabulary, len(flat)).at[flat].min(order)[flat]
-    places = (jnp.cumsum(first == order) - 1)[first]
-    return jnp.full(len(flat), vocabulary).at[places].set(flat), places[1:].reshape(tokens.shape)
+from .fused import Table
+from .operators import Arrays
+from .training import Fixed, Model, TrainState, Weights
 
 
-def sparse_step(network: Network, state: State, tokens: Array, labels: Array) -> tuple[State, Array]:
-    job, embedding = network.job, network.job.layers[0]
-    others = dict(state.params)
-    table = others.pop(embedding.name)["table"]
-    rows, inputs = distinct(tokens, len(table)) if embedding.kind == "embedded_lstm" else (tokens, tokens)
-    looked_up = {embedding.name: {"table": table.at[rows].get(mode="clip")}}
-    state, loss, gradients = differentiate(network, state._replace(params=others | looked_up), inputs, labels)
+class SparseModel(Model):
+    def step(self, state: TrainState, fixed: Fixed, batch: Arrays) -> tuple[TrainState, Array]:
+        graph, spec = self.job.graph, self.job.optimizer
+        lookups = dict(node.inputs[:2] for node in graph.nodes if node.operator in ("lookup", "lookup_lstm"))
+        tables = {name: state.params[name] for name in lookups}
+        dense = {name: each for name, each in state.params.items() if name not in tables}
+        zeros = {name: jnp.zeros((math.prod(graph.shape(lookups[name])), tables[name].shape[1])) for name in tables}
 
-    scale = -job.optimizer.learning_rate if job.optimizer.stateless else 1
-    per_row = gradients.pop(embedding.name)["table"] * (scale / lax.axis_size(network.axes))
-    rows, per_row = lax.all_gather((rows, per_row), network.axes, tiled=True)
-    loss, gradients = averaged((loss, gradients), network.axes)
-    if job.optimizer.stateless:
-        state = update(job, state._replace(params=others), gradients)
-        table = table.at[rows].add(per_row, mode="drop")
-        return state._replace(params=state.params | {embedding.name: {"table": table}}), loss
-    gradients[embedding.name] = {"table": jnp.zeros_like(table).at[rows].add(per_row, mode="drop")}
-    return update(job, state._replace(params=others | {embedding.name: {"table": table}}), gradients), loss
+        def loss_fn(dense: Weights, zeros: Weights) -> tuple[Array, tuple[Weights, Weights]]:
+            read = {name: Table(tables[name], zeros[name]) for name in tables}
+            loss, statistics = self.loss(dense | read, state, fixed, batch)
+            return loss, (statistics, {name: each.rows for name, each in read.items()})
+
+        (loss, (statistics, rows)), (gradients, by_row) = jax.value_and_grad(loss_fn, (0, 1), True)(dense, zeros)
+        scale = (-spec.learning_rate if spec.stateless else 1) / lax.axis_size(self.axes)
+        rows, by_row = lax.all_gather(
+            (rows, {name: each * scale for name, each in by_row.items()}), self.axes, tiled=True
+        )
+        loss, gradients = self.averaged((loss, gradients))
+
+        def added(name: str, to: Array) -> Array:
+            return to.at[rows[name]].add(by_row[name], mode="drop")
+
+        if spec.stateless:
+            state = self.updated(state._replace(params=dense), gradients, statistics)
+            return state._replace(
+                params=state.params | {name: added(name, each) for name, each in tables.items()}
+            ), loss
+        gradients |= {name: added(name, jnp.zeros_like(each)) for name, each in tables.items()}
+        return self.updated(state, gradients, statistics), loss

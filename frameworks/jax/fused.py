@@ -1,82 +1,123 @@
-"""Rewrites a model's layers into faster ones that compute the same, by their kinds and shapes."""
+"""The table of `tuned`: faster entries for some operators, and those of the operators that rewrites make."""
 
-from dataclasses import replace
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, ClassVar
 
-from samestep.worker.contract import Job, Layer
+import jax.numpy as jnp
+from jax import Array, lax
 
-from . import direct, images, recurrent
-from .layers import KINDS, Apply, Network
-
-Layers = tuple[Layer, ...]
-
-THIN = {"cpu": 32, "gpu": 4}  # the most input channels at which a matrix product beats XLA's convolution
-THINNEST = 4  # the most at which it also pays to widen the patches for the pool
-RISING = ("relu", "tanh", "sigmoid")  # these commute with a maximum
-TILED = ("tiled_max_pool", "tiled_avg_pool")
-
-FUSED_KINDS: dict[str, Apply] = KINDS | {
-    "batch_last": lambda net, layer, x: x.transpose(3, 1, 2, 0),
-    "batch_first": lambda net, layer, x: x.transpose(3, 1, 2, 0),
-    "conv": images.conv,
-    "conv_max_pool": images.conv_max_pool,
-    "direct_conv_max_pool": direct.conv_max_pool,
-    "flat_dense": images.flat_dense,
-    **dict.fromkeys(TILED, lambda net, layer, x: images.tiled_pool(layer, x)),
-    "embedding": lambda net, layer, x: net.weight(layer, "table"),  # `sparse_step` has looked the rows up
-    "embedded_lstm": recurrent.embedded_lstm,
-}
+from . import direct, images
+from . import recurrent as loops
+from .operators import Arrays, Axes, Last, Operators, Pads, first_state, gru_cell
 
 
-def fuse(job: Job, axes: tuple[str, ...]) -> Network:
-    layers = _thin_start(_cheaper_pools(job.layers), job.device)
-    if job.device == "cpu" and _kinds(layers[:2]) == ("embedding", "lstm"):
-        layers = (_joined("embedded_lstm", layers[:2]), *layers[2:])
-    lstm = recurrent.cpu_lstm if job.device == "cpu" else recurrent.gpu_lstm
-    return Network(replace(job, layers=layers), FUSED_KINDS | {"lstm": lstm}, axes)
+@dataclass
+class Table:
+    """An embedding as `lookup` gets it. The rows that it reads are added to `zeros`, whose gradient is so theirs."""
+
+    weights: Array
+    zeros: Array  # a row for each token
+    rows: Array | None = None  # which were read
+
+    def read(self, rows: Array) -> Array:
+        self.rows = rows
+        return self.weights.at[rows].get(mode="clip") + self.zeros
 
 
-def compiler_options(network: Network) -> dict[str, bool]:
-    return direct.REORDERED_SUMS if "direct_conv_max_pool" in _kinds(network.job.layers) else {}
+class Fused(Operators):
+    """As it stands, for a GPU."""
 
+    compiler_options: ClassVar[dict[str, bool]] = {}
 
-def _kinds(layers: Layers) -> tuple[str, ...]:
-    return tuple(layer.kind for layer in layers)
+    def max_pool(self, x: Array, window: Axes, strides: Axes, pads: Pads, channels_last: Last) -> Array:
+        if images.tiles(window, strides, pads):
+            return images.first_maximum(images.tile_pixels(x, window))
+        return super().max_pool(x, window, strides, pads, channels_last)
 
+    def avg_pool(self, x: Array, window: Axes, strides: Axes, pads: Pads, channels_last: Last) -> Array:
+        if images.tiles(window, strides, pads):
+            return reduce(jnp.add, images.tile_pixels(x, window)) / math.prod(window)
+        return super().avg_pool(x, window, strides, pads, channels_last)
 
-def _joined(kind: str, layers: Layers) -> Layer:
-    return Layer(kind, layers[0].name, layers[0].input, layers[-1].output, layers=layers)
-
-
-def _cheaper_pools(layers: Layers) -> Layers:
-    """Pool before the activation, which then sees fewer values, and by reshaping where the windows tile."""
-    result: list[Layer] = []
-    for layer in layers:
-        early = layer.kind == "max_pool" and bool(result) and result[-1].kind in RISING
-        tiles = layer.kind in ("max_pool", "avg_pool") and layer.window == layer.stride and not layer.padding
-        result.insert(len(result) - early, replace(layer, kind=f"tiled_{layer.kind}") if tiles else layer)
-    return tuple(result)
-
-
-def _thin_start(layers: Layers, device: str) -> Layers:
-    """Put the batch last for as long as the model begins with thin convolutions, pools and activations."""
-    start: list[Layer] = []
-    while True:
-        layer, following = layers[0], layers[1:2]
-        if layer.kind == "conv2d" and layer.input[2] <= THIN[device]:
-            pooled = _kinds(following) == ("tiled_max_pool",) and following[0].window == 2
-            if pooled and layer.stride == 1 and layer.input[2] <= THINNEST:
-                is_direct = device == "cpu" and not start and layer.window <= direct.WIDEST
-                start.append(_joined("direct_conv_max_pool" if is_direct else "conv_max_pool", layers[:2]))
-            else:
-                start.append(replace(layer, kind="conv"))
-        elif start and layer.kind in (*RISING, "gelu", *TILED):
-            start.append(layer)
+    def batch_last_conv(
+        self, x: Array, kernel: Array, bias: Array | None, strides: Axes, pads: Pads, pooled: bool
+    ) -> Array:
+        x, kernel = self.rounded(x), self.rounded(kernel)
+        rows, columns = images.output_sides(x, kernel.shape[:2], strides, pads)
+        if pooled:
+            rows, columns = rows // 2, columns // 2
+            y = self.conv_max_pool(x, kernel, pads, (rows, columns))
         else:
-            break
-        layers = layers[len(start[-1].layers) or 1 :]
-    if not start:
-        return layers
-    turn = Layer("batch_last", "", (), ())
-    if _kinds(layers[:2]) in (("flatten", "dense"), ("flatten", "classifier")):
-        return (turn, *start, _joined("flat_dense", layers[:2]), *layers[2:])
-    return (turn, *start, replace(turn, kind="batch_first"), *layers)
+            y = images.conv(x, kernel, strides, pads, (rows, columns))
+        return self.biased(y, None if bias is None else bias[:, None]).reshape(len(y), rows, columns, -1)
+
+    def conv_max_pool(self, x: Array, kernel: Array, pads: Pads, sides: Axes) -> Array:
+        return images.conv_max_pool(x, kernel, pads, sides)
+
+    def lookup(self, table: Table, tokens: Array) -> Array:
+        return table.read(tokens.ravel()).reshape(*tokens.shape, -1)
+
+    def lstm(
+        self, x: Array, kernel: Array, recurrent: Array, bias: Array, hidden: Array | None, cell: Array | None
+    ) -> Arrays:
+        if hidden is not None or cell is not None:
+            return super().lstm(x, kernel, recurrent, bias, hidden, cell)
+        return _by_example(*self.lstm_from_zero(x, kernel, recurrent, bias))
+
+    def lstm_from_zero(self, x: Array, kernel: Array, recurrent: Array, bias: Array) -> Arrays:
+        return loops.unrolled(self.linear(x.swapaxes(0, 1), kernel, bias), self.rounded(recurrent))
+
+    def gru(
+        self, x: Array, kernel: Array, recurrent: Array, bias: Array, recurrent_bias: Array, hidden: Array | None
+    ) -> Arrays:
+        """With all the tokens projected before the loop."""
+
+        def step(h: Array, projected: Array) -> Arrays:
+            return (gru_cell(projected, self.linear(h, recurrent, recurrent_bias), h),) * 2
+
+        last, outputs = lax.scan(step, first_state(hidden, x, recurrent), self.linear(x.swapaxes(0, 1), kernel, bias))
+        return outputs.swapaxes(0, 1), last
+
+
+class FusedCpu(Fused):
+    def lstm_from_zero(self, x: Array, kernel: Array, recurrent: Array, bias: Array) -> Arrays:
+        rows = x.reshape(-1, x.shape[2])
+        return loops.gathered(rows, jnp.arange(len(rows)).reshape(x.shape[:2]), kernel, recurrent, bias)
+
+    def lookup_lstm(self, table: Table, tokens: Array, kernel: Array, recurrent: Array, bias: Array) -> Arrays:
+        rows, places = _distinct(tokens, len(table.weights))
+        return _by_example(*loops.gathered(table.read(rows), places, kernel, recurrent, bias))
+
+
+class DirectCpu(FusedCpu):
+    compiler_options = direct.REORDERED_SUMS
+
+    def conv_max_pool(self, x: Array, kernel: Array, pads: Pads, sides: Axes) -> Array:
+        return direct.conv_max_pool(x, kernel, pads, sides).reshape(kernel.shape[3], -1)
+
+
+def table_for(device: str, nodes: Sequence[Any], shape: Callable[[str], Axes]) -> type[Fused]:
+    """A model may have one operation with a custom gradient, so an LSTM rules the direct convolution out."""
+    if device == "gpu":
+        return Fused
+    windows = [max(shape(node.inputs[1])[:2]) for node in nodes if node.settings.get("pooled")]
+    has_lstm = any(node.operator in ("lstm", "lookup_lstm") for node in nodes)
+    return DirectCpu if windows and max(windows) <= direct.WIDEST and not has_lstm else FusedCpu
+
+
+def _by_example(outputs: Array, cell: Array) -> Arrays:
+    return outputs.swapaxes(0, 1), outputs[-1], cell
+
+
+def _distinct(tokens: Array, vocabulary: int) -> tuple[Array, Array]:
+    """The distinct tokens, filled up with `vocabulary`, and each token's place among them.
+
+    `jnp.unique` sorts, which takes XLA many times longer.
+    """
+    flat, order = tokens.ravel(), jnp.arange(tokens.size)
+    first = jnp.full(vocabulary, len(flat)).at[flat].min(order)[flat]
+    places = (jnp.cumsum(first == order) - 1)[first]
+    return jnp.full(len(flat), vocabulary).at[places].set(flat), places.reshape(tokens.shape)

@@ -1,7 +1,7 @@
 """The LSTM with its inputs projected before the loop. The loop is the one operation with a custom gradient.
 
 JAX's own gradient of a scan stores every intermediate of every token, and turns a gather inside it into a
-dense sum for each token.
+dense sum for each token. Both forms start from zero, and give the outputs (tokens, batch, units) and the last cell.
 """
 
 from collections.abc import Callable
@@ -11,16 +11,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from samestep.worker.contract import Layer
-
-from .layers import Pass, dense, lstm_cell, lstm_output
+from .operators import Arrays, lstm_cell
 
 CHUNK = 128  # rows that are projected, or skipped, together
 UNROLLED = {"cpu": 128, "gpu": 64}  # the most tokens that are written out; compiling takes longer with each
 
 _TRUSTED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
-
-Arrays = tuple[Array, ...]
 
 _stored = lax.optimization_barrier
 """Keeps a value out of its readers' loops, which would each compute it again, or stall on its copy from memory."""
@@ -43,14 +39,14 @@ def _by_chunks(places: Array, body: Callable[[Array, Any], Any], start: Any) -> 
 
 
 @jax.custom_vjp
-def _gathering(chunks: Array, places: Array, kernel: Array, recurrent: Array, bias: Array) -> Array:
-    """Outputs (tokens, batch, units), where token t's inputs are the rows `places[t]` of the chunks."""
+def _gathering(chunks: Array, places: Array, kernel: Array, recurrent: Array, bias: Array) -> Arrays:
+    """Token t's inputs are the rows `places[t]` of the chunks."""
     return _gathering_forward(chunks, places, kernel, recurrent, bias)[0]
 
 
 def _gathering_forward(
     chunks: Array, places: Array, kernel: Array, recurrent: Array, bias: Array
-) -> tuple[Array, Arrays]:
+) -> tuple[Arrays, Arrays]:
     blank = jnp.zeros((len(chunks), CHUNK, len(bias)))
     projected = _by_chunks(places, lambda n, into: into.at[n].set(chunks[n] @ kernel + bias), blank)
     rows = projected.reshape(-1, len(bias))
@@ -68,13 +64,13 @@ def _gathering_forward(
     zeros = jnp.zeros((places.shape[1], len(recurrent)))
     last, saved = _by_tokens(step, (zeros, zeros), places)
     rows, _ = _stored((rows, last))  # once they are read, their memory can hold their gradients
-    return saved[0], (chunks, places, kernel, recurrent, rows.reshape(projected.shape), *saved)
+    return (saved[0], last[1]), (chunks, places, kernel, recurrent, rows.reshape(projected.shape), *saved)
 
 
-def _gathering_backward(kept: Arrays, doutputs: Array) -> tuple[Array | None, ...]:
+def _gathering_backward(kept: Arrays, gradients: Arrays) -> tuple[Array | None, ...]:
     """Each token's gradient is added to its row's while it is in the cache."""
     chunks, places, kernel, recurrent, projected, outputs, *saved = kept
-    back = _stored(recurrent.T)
+    (doutputs, dcell), back = gradients, _stored(recurrent.T)
 
     def step(carry: Arrays, token: Arrays) -> tuple[Arrays, Array]:
         (dh, dc, dprojected), (place, doutput, h, gates, before, c) = carry, token
@@ -87,8 +83,8 @@ def _gathering_backward(kept: Arrays, doutputs: Array) -> tuple[Array | None, ..
         return (dgates @ back, dc * f, dprojected), dgates
 
     blank = _by_chunks(places, lambda n, used: used.at[n].set(0), projected).reshape(-1, kernel.shape[1])
-    zeros = jnp.zeros_like(doutputs[0])
-    (_, _, dprojected), dgates = _by_tokens(step, (zeros, zeros, blank), (places, doutputs, outputs, *saved), True)
+    start = jnp.zeros_like(dcell), dcell, blank
+    (_, _, dprojected), dgates = _by_tokens(step, start, (places, doutputs, outputs, *saved), True)
     drecurrent = _stored(outputs[:-1].reshape(-1, len(recurrent)).T) @ dgates[1:].reshape(-1, len(back))
 
     def unproject(n: Array, sums: Arrays) -> Arrays:
@@ -104,30 +100,19 @@ def _gathering_backward(kept: Arrays, doutputs: Array) -> tuple[Array | None, ..
 _gathering.defvjp(_gathering_forward, _gathering_backward)
 
 
-def _gathered_lstm(net: Pass, layer: Layer, rows: Array, places: Array) -> Array:
+def gathered(rows: Array, places: Array, kernel: Array, recurrent: Array, bias: Array) -> Arrays:
+    """For a CPU. Each row is projected once, however many of the `places` (batch, tokens) name it."""
     chunks = jnp.pad(rows, ((0, -len(rows) % CHUNK), (0, 0))).reshape(-1, CHUNK, rows.shape[1])
-    weights = (net.weight(layer, role) for role in ("kernel", "recurrent", "bias"))
-    return lstm_output(net, layer, _gathering(chunks, places.T, *weights))
-
-
-def embedded_lstm(net: Pass, fused: Layer, places: Array) -> Array:
-    """An embedding and its LSTM on a CPU. The table holds the batch's distinct tokens, each projected once."""
-    embedding, layer = fused.layers
-    return _gathered_lstm(net, layer, net.weight(embedding, "table"), places)
-
-
-def cpu_lstm(net: Pass, layer: Layer, x: Array) -> Array:
-    rows = x.reshape(-1, x.shape[2])
-    return _gathered_lstm(net, layer, rows, jnp.arange(len(rows)).reshape(x.shape[:2]))
+    return _gathering(chunks, places.T, kernel, recurrent, bias)
 
 
 @jax.custom_vjp
-def _unrolled(projected: Array, recurrent: Array) -> Array:
-    """Outputs (tokens, batch, units), where token t's gates start from `projected[t]`."""
+def unrolled(projected: Array, recurrent: Array) -> Arrays:
+    """For a GPU. Token t's gates start from `projected[t]`."""
     return _unrolled_forward(projected, recurrent)[0]
 
 
-def _unrolled_forward(projected: Array, recurrent: Array) -> tuple[Array, Arrays]:
+def _unrolled_forward(projected: Array, recurrent: Array) -> tuple[Arrays, Arrays]:
     def step(carry: Arrays, gates: Array) -> tuple[Arrays, Arrays]:
         previous, before = carry
         product = previous @ recurrent
@@ -135,13 +120,13 @@ def _unrolled_forward(projected: Array, recurrent: Array) -> tuple[Array, Arrays
         return (h, c), (h, product, before)
 
     zeros = jnp.zeros((projected.shape[1], len(recurrent)))
-    _, saved = lax.scan(step, (zeros.astype(projected.dtype), zeros), projected, unroll=UNROLLED["gpu"])
-    return saved[0], (projected, recurrent, *saved)
+    (_, cell), saved = lax.scan(step, (zeros.astype(projected.dtype), zeros), projected, unroll=UNROLLED["gpu"])
+    return (saved[0], cell), (projected, recurrent, *saved)
 
 
-def _unrolled_backward(kept: Arrays, doutputs: Array) -> Arrays:
+def _unrolled_backward(kept: Arrays, gradients: Arrays) -> Arrays:
     """The recurrent kernel's gradient is one product after the loop."""
-    projected, recurrent, outputs, products, befores = kept
+    (projected, recurrent, outputs, products, befores), (doutputs, dcell) = kept, gradients
     by_gate = _stored(jnp.stack(jnp.split(recurrent.T, 4)))
 
     def step(carry: Arrays, token: Arrays) -> tuple[Arrays, Array]:
@@ -150,17 +135,12 @@ def _unrolled_backward(kept: Arrays, doutputs: Array) -> Arrays:
         dgates, dc = _stored((jnp.stack(jnp.split(dgates, 4, axis=1)), dc))
         return (dgates @ by_gate, dc), dgates  # four short products, which the next token's kernel adds up
 
-    zeros = jnp.zeros_like(outputs, shape=(4, *outputs.shape[1:])), jnp.zeros_like(befores[0])
+    start = jnp.zeros_like(outputs, shape=(4, *outputs.shape[1:])), dcell
     tokens = doutputs, projected, products, befores
-    _, dgates = lax.scan(step, zeros, tokens, reverse=True, unroll=UNROLLED["gpu"])
+    _, dgates = lax.scan(step, start, tokens, reverse=True, unroll=UNROLLED["gpu"])
     dgates = _stored(dgates.swapaxes(1, 2).reshape(projected.shape))
     previous = jnp.concatenate([jnp.zeros_like(outputs[:1]), outputs[:-1]])
     return dgates, jnp.einsum("tbu,tbg->ug", previous, dgates)
 
 
-_unrolled.defvjp(_unrolled_forward, _unrolled_backward)
-
-
-def gpu_lstm(net: Pass, layer: Layer, x: Array) -> Array:
-    projected = dense(net, layer, x.swapaxes(0, 1))
-    return lstm_output(net, layer, _unrolled(projected, net.weight(layer, "recurrent")))
+unrolled.defvjp(_unrolled_forward, _unrolled_backward)

@@ -1,27 +1,33 @@
 """As the guides of JAX and optax train: one jitted step, called from Python on NumPy batches."""
 
-from functools import partial
+from collections.abc import Callable
 
 import jax
 import numpy as np
 
-from samestep.worker.contract import Array, Job, Weights
+from samestep.worker.contract import Job, Tensors
 
-from .layers import KINDS, Network
-from .training import Training, step
+from .operators import Operators
+from .training import Model, Training, TrainState
 
 
 class Stock(Training):
-    def __init__(self, job: Job, weights: Weights, inputs: Array, labels: Array) -> None:
+    def __init__(self, job: Job, weights: Tensors, examples: Tensors) -> None:
         super().__init__(job, weights)
-        self.inputs, self.labels = inputs, labels
-        self.step = jax.jit(partial(step, Network(job, KINDS)))
+        self.feed(examples)
+        self.step = self.jitted_step()
+
+    def jitted_step(self) -> Callable[..., tuple[TrainState, jax.Array]]:
+        return jax.jit(Model(self.job, Operators).step)
+
+    def feed(self, examples: Tensors) -> None:
+        self.examples = [examples[name] for name in self.job.graph.inputs]
 
     def train(self, start: int, steps: int) -> float:
         losses = []
         for batch in range(start, start + steps):
             rows = self.job.rows(batch)
-            self.state, loss = self.step(self.state, self.inputs[rows], self.labels[rows])
+            self.current, loss = self.step(self.current, self.fixed, [each[rows] for each in self.examples])
             losses.append(loss)
-        jax.block_until_ready(self.state)
+        jax.block_until_ready(self.current)
         return float(np.mean(jax.device_get(losses)))

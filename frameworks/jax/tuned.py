@@ -2,106 +2,106 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import jax
 import numpy as np
 from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from samestep.worker import contract
-from samestep.worker.contract import Job, Weights, walk
+from samestep.graph.records import Graph
+from samestep.worker.contract import Job, Tensors
 
-from .embeddings import sparse_step
-from .fused import compiler_options, fuse
-from .layers import Network
-from .training import State, Training, step
+from .embeddings import SparseModel
+from .fused import table_for
+from .training import CORES, Fixed, Training, TrainState, Tree
 
-AXIS = "cores"
 WHOLE = PartitionSpec()
-GRAPH_LAYERS = 32  # how many layers one CUDA graph holds, over all its steps
+GRAPH_NODES = 64  # how many of a model's nodes one CUDA graph holds, over all its steps
 
-Carry = tuple[State, Array, Array]
+Carry = tuple[TrainState, Array, Array]
 """The state, the number of the next batch, and the sum of the losses."""
 
 
-def own_mesh(job: Job) -> Mesh:
-    """One GPU, or as many of the CPU's devices as can take equal shares of a batch."""
-    devices = jax.local_devices()[: 1 if job.device == "gpu" else job.threads]
-    return Mesh(devices[: max(n for n in range(1, len(devices) + 1) if job.batch_size % n == 0)], AXIS)
+def on_mesh(tree: Tree, mesh: Mesh, spec: PartitionSpec) -> Tree:
+    """Arrays over all of a mesh's devices, from this node's part of each."""
+    return jax.tree.map(partial(jax.make_array_from_process_local_data, NamedSharding(mesh, spec)), tree)
 
 
-def shared_out(mesh: Mesh) -> PartitionSpec:
-    return PartitionSpec(None, mesh.axis_names)
-
-
-def _program_steps(job: Job) -> int | None:
+def _program_steps(graph: Graph, device: str) -> int | None:
     """How many steps to write out in one program, or None where XLA's own loop is faster."""
-    if job.device == "cpu":
+    if device == "cpu":
         # Inside a loop, XLA's convolution falls back to scalar code.
-        return 1 if any(layer.kind in ("conv2d", "residual") for layer in job.layers) else None
+        return None if graph.operators.isdisjoint({"conv", "conv_transpose"}) else 1
     # A GPU's loop asks the host before every step whether to go on.
-    kinds = [layer.kind for layer in walk(job.layers)]
-    return 1 if "lstm" in kinds else max(1, GRAPH_LAYERS // len(kinds))
+    return max(1, GRAPH_NODES // len(graph.nodes)) if graph.operators.isdisjoint({"lstm", "gru"}) else 1
 
 
 class Tuned(Training):
     """Each device of the mesh holds all the weights and its share of every batch."""
 
-    def __init__(self, job: Job, weights: Weights, inputs: contract.Array, labels: contract.Array) -> None:
+    def __init__(self, job: Job, weights: Tensors, examples: Tensors) -> None:
+        self.mesh = self.make_mesh(job)
+        self.shared_out = PartitionSpec(None, self.mesh.axis_names)
         super().__init__(job, weights)
-        # A batch is one flat row, or XLA moves a change of its layout up to the whole data set.
-        self.shapes = [(-1, *each.shape[1:]) for each in (inputs, labels)]
-        rows = [each.reshape(len(labels) // job.batch_size, -1) for each in (inputs, labels)]
-        network = self._place(rows)
-        jax.block_until_ready(self.data)
+        self.feed(examples)
 
-        self.step = partial(sparse_step if job.layers[0].kind == "embedding" else step, network)
-        self.options = compiler_options(network)
-        self.length = _program_steps(network.job)
+        axes = tuple(axis for axis, size in self.mesh.shape.items() if size > 1)
+        self.table = table_for(job.device, job.graph.nodes, job.graph.shape)
+        self.model = SparseModel(job, self.table, axes)
+        self.length = _program_steps(job.graph, job.device)
         if self.length:
             self.programs = {n: self._compile(partial(self._written_out, n)) for n in {self.length, 1}}
         else:
             self.loop = self._compile(self._loop, np.int32(0))
 
-    def _place(self, rows: list[contract.Array]) -> Network:
-        """Make the mesh, put the state and the data on it, and return the network for it."""
-        self.mesh = own_mesh(self.job)
-        self.state = jax.device_put(self.state, NamedSharding(self.mesh, WHOLE))
-        self.data = jax.device_put(rows, NamedSharding(self.mesh, shared_out(self.mesh)))
-        return fuse(self.job, (AXIS,) if self.mesh.size > 1 else ())
+    def make_mesh(self, job: Job) -> Mesh:
+        return Mesh(jax.local_devices()[: job.shards], CORES)
+
+    def placed(self, tree: Tree) -> Tree:
+        return on_mesh(tree, self.mesh, WHOLE)
+
+    def feed(self, examples: Tensors) -> None:
+        # A batch is one flat row, or XLA moves a change of its layout up to the whole data set.
+        rows = [
+            examples[name].reshape(len(examples[name]) // self.job.batch_size, -1) for name in self.job.graph.inputs
+        ]
+        vars(self).pop("data", None)  # or the device holds both
+        self.data = jax.block_until_ready(on_mesh(rows, self.mesh, self.shared_out))
 
     def train(self, start: int, steps: int) -> float:
-        carry = self.state, np.int32(start), np.float32(0)
+        carry = self.current, np.int32(start), np.float32(0)
         if self.length:
             for length in [self.length] * (steps // self.length) + [1] * (steps % self.length):
-                carry = self.programs[length](carry, self.data)
+                carry = self.programs[length](carry, self.fixed, self.data)
                 if self.mesh.size > 1:  # CPU devices that share sums deadlock once 32 programs are queued
                     jax.block_until_ready(carry)
         else:
-            carry = self.loop(carry, self.data, np.int32(steps))
-        self.state, _, total = jax.block_until_ready(carry)
+            carry = self.loop(carry, self.fixed, self.data, np.int32(steps))
+        self.current, _, total = jax.block_until_ready(carry)
         return float(total) / steps
 
-    def _advance(self, carry: Carry, data: list[Array]) -> Carry:
-        state, number, total = carry
-        inputs, labels = (
-            lax.dynamic_index_in_dim(rows, number, allow_negative_indices=False).reshape(shape)
-            for rows, shape in zip(data, self.shapes, strict=True)
-        )
-        state, loss = self.step(state, inputs, labels)
+    def _advance(self, carry: Carry, fixed: Fixed, data: list[Array]) -> Carry:
+        (state, number, total), graph = carry, self.job.graph
+        batch = [
+            lax.dynamic_index_in_dim(rows, number, allow_negative_indices=False).reshape(graph.shape(name))
+            for rows, name in zip(data, graph.inputs, strict=True)
+        ]
+        state, loss = self.model.step(state, fixed, batch)
         return state, number + 1, total + loss
 
-    def _loop(self, carry: Carry, data: list[Array], steps: Array) -> Carry:
-        return lax.fori_loop(0, steps, lambda _, carry: self._advance(carry, data), carry)
+    def _loop(self, carry: Carry, fixed: Fixed, data: list[Array], steps: Array) -> Carry:
+        return lax.fori_loop(0, steps, lambda _, carry: self._advance(carry, fixed, data), carry)
 
-    def _written_out(self, steps: int, carry: Carry, data: list[Array]) -> Carry:
+    def _written_out(self, steps: int, carry: Carry, fixed: Fixed, data: list[Array]) -> Carry:
         advance = jax.jit(self._advance)  # traced once
         for _ in range(steps):
-            carry = advance(carry, data)
+            carry = advance(carry, fixed, data)
         return carry
 
-    def _compile(self, program: Callable[..., Carry], *counts: np.int32) -> Callable[..., Carry]:
-        specs = (WHOLE, shared_out(self.mesh), *[WHOLE] * len(counts))
+    def _compile(self, program: Callable[..., Carry], *counts: np.int32) -> Callable[..., Any]:
+        specs = (WHOLE, WHOLE, self.shared_out, *[WHOLE] * len(counts))
         sharded = jax.shard_map(program, mesh=self.mesh, in_specs=specs, out_specs=WHOLE, check_vma=False)
-        carry = self.state, np.int32(0), np.float32(0)
-        return jax.jit(sharded, donate_argnums=0).lower(carry, self.data, *counts).compile(self.options)
+        carry = self.current, np.int32(0), np.float32(0)
+        lowered = jax.jit(sharded, donate_argnums=0).lower(carry, self.fixed, self.data, *counts)
+        return lowered.compile(self.table.compiler_options)
