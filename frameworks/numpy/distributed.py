@@ -57,7 +57,7 @@ class Parallel(Tuned):
         own /= self.world.size
         total = np.empty_like(own)
         adding = self.world.Iallreduce(own, total)
-        means = {name: self._mean(each) for name, each in gradients.items() if isinstance(each, Rows)}
+        means: dict[str, Any] = {name: self._mean(each) for name, each in gradients.items() if isinstance(each, Rows)}
         adding.Wait()
         for name, each in dense.items():
             means[name], total = total[: each.size].reshape(each.shape), total[each.size :]

@@ -52,7 +52,7 @@ class Window(NamedTuple):
     def views(self, x: Array) -> Array:
         """What each output pixel sees: (batch, rows, columns, window height, window width, channels)."""
         rows, columns, down, across = (slice(None, None, step) for step in (*self.strides, *self.dilations))
-        views = sliding_window_view(self.padded(x), self.reach, (1, 2))  # type: ignore[call-overload]
+        views = sliding_window_view(self.padded(x), self.reach, (1, 2))
         return views[:, rows, columns, :, down, across].transpose(0, 1, 2, 4, 5, 3)
 
     def batch_last_views(self, x: Array) -> Array:
