@@ -7,21 +7,22 @@ import paddle
 from paddle.base import core
 
 from samestep.errors import Unavailable
-from samestep.worker.contract import Array, Job, Predictor, Trainer, Weights
+from samestep.worker.contract import Array, Job, Predictor, Setup, Tensors, Trainer
 
-from .layers import Network, channels_first, channels_last
+from .network import Network, widened
+from .operators import Operators
 from .stock import Stock
-from .tuned import Tuned, tuned_network
+from .tuned import Tuned, tuned_operators
 
 MKL_AVX2, MKL_AVX512 = "5", "7"
 
 
-def prepare(job: Job) -> dict[str, str]:
-    if job.style == "tuned":
+def prepare(setup: Setup) -> dict[str, str]:
+    if setup.style == "tuned":
         _widen_mkl()
-    core.set_num_threads(job.threads)  # Paddle starts with one, whatever OMP_NUM_THREADS says
-    versions = {"version": paddle.__version__} | (_prepare_gpu(job) if job.device == "gpu" else {})
-    paddle.set_device(job.device)
+    core.set_num_threads(setup.threads)  # Paddle starts with one, whatever OMP_NUM_THREADS says
+    versions = {"version": paddle.__version__} | (_prepare_gpu(setup) if setup.device == "gpu" else {})
+    paddle.set_device(setup.device)
     return versions
 
 
@@ -33,28 +34,27 @@ def _widen_mkl() -> None:
         os.environ["MKL_DEBUG_CPU_TYPE"] = MKL_AVX512 if "avx512vl" in words else MKL_AVX2
 
 
-def _prepare_gpu(job: Job) -> dict[str, str]:
+def _prepare_gpu(setup: Setup) -> dict[str, str]:
     if not paddle.is_compiled_with_cuda():
         raise Unavailable("this Paddle is a CPU-only build; install paddlepaddle-gpu (docs/recipes/paddle.md)")
     if not paddle.device.cuda.device_count():
         raise Unavailable("Paddle sees no GPU; check the driver with nvidia-smi, and CUDA_VISIBLE_DEVICES")
-    tf32 = job.precision != "fp32"
+    tf32 = setup.precision != "fp32"
     paddle.set_flags({"FLAGS_cublas_allow_tf32": tf32, "FLAGS_cudnn_allow_tf32": tf32})
     if not tf32:
         os.environ["NVIDIA_TF32_OVERRIDE"] = "0"  # also binds kernels that don't read those flags
     return {"cuda": paddle.version.cuda(), "cudnn": paddle.version.cudnn()}
 
 
-def trainer(job: Job, weights: Weights, inputs: Array, labels: Array) -> Trainer:
-    return (Stock if job.style == "stock" else Tuned)(job, weights, inputs, labels)
+def trainer(job: Job, weights: Tensors, examples: Tensors) -> Trainer:
+    return (Stock if job.style == "stock" else Tuned)(job, weights, examples)
 
 
-def predictor(job: Job, weights: Weights) -> Predictor:
-    network = (Network if job.style == "stock" else tuned_network)(job, weights)
-    network.eval()
+def predictor(job: Job, weights: Tensors) -> Predictor:
+    network = Network(job, weights, Operators() if job.style == "stock" else tuned_operators(job))
 
     @paddle.no_grad()
-    def predict(inputs: Array) -> Array:
-        return channels_last(network(paddle.to_tensor(channels_first(inputs)))).numpy()
+    def predict(batch: Tensors) -> list[Array]:
+        return [each.numpy() for each in network(*(paddle.to_tensor(widened(batch[name])) for name in network.inputs))]
 
     return predict

@@ -4,17 +4,16 @@ import os
 import statistics
 
 import paddle
-from paddle import nn
 
-from samestep.worker.contract import Array, Cluster, Job, MakeTrainer, Weights
+from samestep.worker.contract import Cluster, Job, MakeTrainer, Setup, Tensors
 
-from .layers import GivenDropout, Network
+from .operators import Operators
 from .stock import Examples
-from .training import Training, targets, to_channels_first
+from .training import Training
 from .tuned import Tuned
 
 
-def join(job: Job, cluster: Cluster) -> MakeTrainer:
+def join(setup: Setup, cluster: Cluster) -> MakeTrainer:
     os.environ.update(
         PADDLE_DISTRI_BACKEND="gloo",
         PADDLE_TRAINER_ID=str(cluster.rank),
@@ -24,30 +23,20 @@ def join(job: Job, cluster: Cluster) -> MakeTrainer:
         GLOO_SOCKET_IFNAME=cluster.interface,
     )
     paddle.distributed.init_parallel_env()
-    paddle.seed(cluster.rank)
-    return ParallelStock if job.style == "stock" else ParallelTuned
-
-
-def distribute(network: Network) -> nn.Layer:
-    for layer in network.sublayers():
-        if isinstance(layer, GivenDropout):
-            layer.mask.no_sync = True  # or the first node's is copied to all
-    return paddle.DataParallel(network)
+    return ParallelStock if setup.style == "stock" else ParallelTuned
 
 
 class ParallelStock(Training):
     """The loop of Paddle's guide to data parallelism. `Model.fit` distributes on GPUs only."""
 
-    def __init__(self, job: Job, weights: Weights, inputs: Array, labels: Array) -> None:
-        super().__init__(job, Network(job, weights))
-        self.inputs, self.labels = to_channels_first(inputs), targets(job, labels)
-        self.model = distribute(self.network)
+    def __init__(self, job: Job, weights: Tensors, examples: Tensors) -> None:
+        super().__init__(job, weights, examples, Operators())
+        self.model = paddle.DataParallel(self.network)
 
     def train(self, start: int, steps: int) -> float:
-        rows, losses = self.job.rows(start, steps), []
-        examples = Examples(self.inputs[rows], self.labels[rows])
-        for inputs, labels in paddle.io.DataLoader(examples, batch_size=self.job.batch_size):
-            loss = self.loss(self.model(inputs), labels)
+        examples, losses = Examples(self.examples, self.job.rows(start, steps)), []
+        for batch in paddle.io.DataLoader(examples, batch_size=self.job.batch_size):
+            loss = self.model(*batch)
             loss.backward()
             self.optimizer.step()
             self.optimizer.clear_grad()
@@ -56,9 +45,6 @@ class ParallelStock(Training):
 
 
 class ParallelTuned(Tuned):
-    def __init__(self, job: Job, weights: Weights, inputs: Array, labels: Array) -> None:
-        super().__init__(job, weights, inputs, labels)
-        self.own, self.network = self.network, distribute(self.network)
-
-    def weights(self) -> Weights:
-        return self.own.weights()
+    def __init__(self, job: Job, weights: Tensors, examples: Tensors) -> None:
+        super().__init__(job, weights, examples)
+        self.forward = paddle.DataParallel(self.network)

@@ -1,120 +1,114 @@
 """Equal formulations that avoid Paddle's slow CPU operators."""
 
+import math
+from functools import cache
 from itertools import product
+from typing import Any
 
 import numpy as np
 import paddle
 import paddle.nn.functional as F
 from numpy.lib.stride_tricks import sliding_window_view
-from paddle import Tensor, nn
+from paddle import Tensor
 
-from samestep.worker.contract import Layer
-
-from .layers import Attention, Kinds, Network, conv2d
+from .operators import Ints, Operators, Pads, score_bias
 
 WIDE = 32  # from this many outputs, a bias is cheaper as a product
-THIN = 4  # up to this many input channels, larger patches are cheaper than pooling
+LONG = 8  # from this many values in a row, a transpose is cheaper as a gather
 
 
-class Dense(nn.Linear):
-    """A broadcast bias gets its gradient column by column, which takes longer than the layer's products."""
+class Sparse(Operators):
+    """For a GPU. Only plain SGD can use an embedding's sparse gradient and take the same step."""
 
-    def forward(self, x: Tensor) -> Tensor:
-        if x.ndim == 3:
-            return self.forward(x.flatten(0, 1)).reshape([*x.shape[:2], -1])
-        if self.weight.shape[1] < WIDE:
-            return x @ self.weight + self.bias
-        return (x @ self.weight).add_(paddle.ones([len(x), 1]) @ self.bias.unsqueeze(0))
+    def __init__(self, sparse: bool) -> None:
+        self.sparse = sparse
 
-
-class Conv2d(nn.Conv2D):
-    """Conv2D adds its bias as (1, channels, 1, 1), a shape that misses the fast broadcast."""
-
-    def forward(self, x: Tensor) -> Tensor:
-        y = F.conv2d(x, self.weight, stride=self._stride, padding=self._padding)
-        return y if self.bias is None else y + self.bias.reshape([-1, 1, 1])
+    def lookup(self, table: Tensor, tokens: Tensor) -> Tensor:
+        return F.embedding(tokens, table, sparse=self.sparse)
 
 
-class GatheredAttention(Attention):
-    """The CPU has no fused attention, and the stand-in spends most of its time on transposes."""
+class Fused(Sparse):
+    """For a CPU."""
 
-    def __init__(self, layer: Layer) -> None:
-        super().__init__(layer, Dense)
+    def linear(self, x: Tensor, kernel: Tensor, bias: Tensor | None) -> Tensor:
+        """A broadcast bias gets its gradient column by column, which takes longer than the layer's products."""
+        if x.ndim != 2:
+            return self.linear(x.reshape([-1, x.shape[-1]]), kernel, bias).reshape([*x.shape[:-1], -1])
+        y = self.matmul(x, kernel)
+        if bias is None:
+            return y
+        return y + bias if kernel.shape[1] < WIDE else y.add_(paddle.ones([len(x), 1]) @ bias.unsqueeze(0))
 
-    def forward(self, x: Tensor, real: Tensor | None) -> Tensor:
-        projected = self.project(x).reshape([*x.shape[:2], 3, self.heads, -1])
-        query, key, value = move_rows(projected, [2, 0, 3, 1]).unbind()
-        scores = paddle.matmul(query * query.shape[-1] ** -0.5, key, transpose_y=True)
-        if real is not None:
-            scores += real.astype(x.dtype).log()[:, None, None]
-        return self.output(move_rows(F.softmax(scores) @ value, [0, 2, 1]).flatten(2))
+    def conv(self, x: Tensor, kernel: Tensor, bias: Tensor | None, *args: Any, **settings: Any) -> Tensor:
+        """`conv2d` adds its bias as (1, channels, 1, 1), a shape that misses the fast broadcast."""
+        y = super().conv(x, kernel, None, *args, **settings)
+        return y if bias is None else y + bias.reshape([-1, 1, 1])
 
+    def transpose(self, x: Tensor, axes: Ints) -> Tensor:
+        """Where the last axis stays, a gather copies whole rows instead of single values."""
+        if axes[-1] != x.ndim - 1 or x.shape[-1] < LONG:
+            return x.transpose(axes)
+        order = row_order(tuple(x.shape[:-1]), tuple(axes[:-1]))
+        return paddle.gather(x.flatten(0, -2), order).reshape([x.shape[axis] for axis in axes])
 
-def move_rows(x: Tensor, axes: list[int]) -> Tensor:
-    """Transpose all axes but the last, by a gather: that copies whole rows instead of single values."""
-    rows = x.flatten(0, -2)
-    order = paddle.arange(len(rows)).reshape(x.shape[:-1]).transpose(axes)
-    return paddle.gather(rows, order.flatten()).reshape([*order.shape, -1])
+    def attention(
+        self,
+        queries: Tensor,
+        keys: Tensor,
+        values: Tensor,
+        mask: Tensor | None,
+        scale: float,
+        causal: bool,
+        dropout: float,
+    ) -> Tensor:
+        """The CPU has no fused attention, and the stand-in spends most of its time on transposes."""
+        batch, heads, tokens, size = queries.shape
+        # The queries that share a head of keys stand below each other, so that no key is repeated.
+        stacked = [batch, keys.shape[1], -1]
+        scores = paddle.matmul((queries * scale).reshape([*stacked, size]), keys, transpose_y=True)
+        if (bias := score_bias(queries, keys, mask, causal)) is not None:
+            scores = (scores.reshape([batch, heads, tokens, -1]) + bias).reshape(scores.shape)
+        return (self.dropout(F.softmax(scores), dropout) @ values).reshape([batch, heads, tokens, -1])
 
+    def pooled_conv(
+        self, x: Tensor, kernel: Tensor, bias: Tensor | None, pads: Pads, window: Ints, channels_last: bool
+    ) -> Tensor:
+        """A convolution and its 2×2 max pool, as products of the patch that lies under each pool window.
 
-class PooledConv(nn.Layer):
-    """A convolution and its 2×2 max pool, as products of the patch that lies under each pool window.
-
-    The kernel is placed at the four corners a, b, c, d of that patch. Then max(a, b) = a + relu(b - a),
-    which has a far cheaper gradient than `maximum` or `max_pool2d`.
-    """
-
-    def __init__(self, layer: Layer, conv: nn.Conv2D, relu: bool) -> None:
-        super().__init__()
-        self.conv, self.relu = conv, relu
-        (height, width, channels), edge = layer.input, (layer.padding, layer.padding)
-        patch, stride = (channels, layer.window + layer.stride, layer.window + layer.stride), layer.stride
-
-        # `forward` numbers an image's pixels, then a zero for the padding, then a one for the bias.
-        zero = height * width * channels
-        pixels = np.pad(np.arange(zero).reshape(-1, height, width), ((0, 0), edge, edge), constant_values=zero)
-        windows = sliding_window_view(pixels, patch)[0, :: 2 * stride, :: 2 * stride]
-        self.grid, self.size = windows.shape[:2], windows[0, 0].size + 1
-        taps = np.pad(windows.reshape(-1, self.size - 1), ((0, 0), (0, 1)), constant_values=zero + 1)
-        self.taps = paddle.to_tensor(taps.ravel())
-
-        places, identity = np.arange(self.size - 1).reshape(patch), np.eye(self.size, dtype=np.float32)
-        corners = [places[:, i : i + layer.window, j : j + layer.window] for i, j in product((0, stride), repeat=2)]
-        a, b, c, d = (identity[:, [*corner.flat, -1]] for corner in corners)
-        self.placings = [paddle.to_tensor(placing) for placing in (a, b - a, c, d - c)]
-
-    def forward(self, x: Tensor) -> Tensor:
+        The kernel is placed at the four corners a, b, c, d of that patch. Then max(a, b) = a + relu(b - a),
+        which has a far cheaper gradient than `maximum` or `max_pool2d`.
+        """
+        batch, filters = len(x), len(kernel)
+        taps, placings = patch_layout(tuple(x.shape[1:]), tuple(kernel.shape[2:]), pads)
         # With the batch last, the gather copies whole rows.
-        pixels = paddle.concat([x.flatten(1).T, paddle.zeros([1, len(x)]), paddle.ones([1, len(x)])])
-        patches = paddle.gather(pixels, self.taps).T.reshape([-1, self.size])
-        weight = self.conv.weight.flatten(1)
-        bias = paddle.zeros([len(weight)]) if self.conv.bias is None else self.conv.bias
-        kernel = paddle.concat([weight.T, bias.unsqueeze(0)])
-        a, b_over_a, c, d_over_c = (patches @ (placing @ kernel) for placing in self.placings)
+        pixels = paddle.concat([x.flatten(1).T, paddle.zeros([1, batch]), paddle.ones([1, batch])])
+        patches = paddle.gather(pixels, taps.flatten()).reshape([len(taps), -1, batch]).mT.reshape([len(taps), -1])
+        bias = paddle.zeros([filters]) if bias is None else bias
+        weights = paddle.concat([kernel.flatten(1), bias.unsqueeze(1)], axis=1)
+        a, b_over_a, c, d_over_c = (weights @ placing @ patches for placing in placings)
         upper, lower = a.add_(F.relu_(b_over_a)), c.add_(F.relu_(d_over_c))
         y = F.relu_(lower - upper) + upper
-        y = F.relu_(y) if self.relu else y
-        return y.reshape([len(x), *self.grid, -1]).transpose([0, 3, 1, 2])
+        return self.transpose(y.reshape([filters, batch, -1]), [1, 0, 2]).reshape([batch, filters, *taps.shape[1:]])
 
 
-CPU_KINDS: Kinds = {
-    "dense": lambda layer: Dense(*layer.weights["kernel"]),
-    "classifier": lambda layer: Dense(*layer.weights["kernel"]),
-    "conv2d": lambda layer: conv2d(layer, Conv2d),
-    "attention": GatheredAttention,
-}
+@cache
+def row_order(shape: tuple[int, ...], axes: tuple[int, ...]) -> Tensor:
+    return paddle.to_tensor(np.arange(math.prod(shape)).reshape(shape).transpose(axes).ravel())
 
 
-def fuse(network: Network) -> None:
-    """Pool before ReLU, which leaves it fewer values, and join a thin first convolution with its pool."""
-    layers = list(network.job.layers)
-    for place in range(len(layers) - 1):
-        if (layers[place].kind, layers[place + 1].kind) == ("relu", "max_pool"):
-            layers[place], layers[place + 1] = layers[place + 1], layers[place]
-    steps = [network.parts[layer.name] for layer in layers]
-    if [layer.kind for layer in layers[:2]] == ["conv2d", "max_pool"]:
-        conv, pool = layers[:2]
-        if conv.input[-1] <= THIN and (pool.window, pool.stride, pool.padding) == (2, 2, 0):
-            relu = [layer.kind for layer in layers[2:3]] == ["relu"]
-            steps[: 2 + relu] = [PooledConv(conv, steps[0], relu)]
-    network.chain.steps = nn.LayerList(steps)
+@cache
+def patch_layout(image: tuple[int, ...], window: tuple[int, ...], pads: Pads) -> tuple[Tensor, list[Tensor]]:
+    """Which pixel each tap of each patch reads, and the matrices that place a kernel at a, b - a, c and d - c.
+
+    After an image's own pixels come a zero for the padding and a one for the bias, which is each patch's last tap.
+    """
+    zero, patch = math.prod(image), (image[0], window[0] + 1, window[1] + 1)
+    pixels = np.pad(np.arange(zero).reshape(image), np.array([(0, 0), *pads]), constant_values=zero)
+    windows = sliding_window_view(pixels, patch)[0, ::2, ::2]
+    taps = windows.reshape(*windows.shape[:2], -1).transpose(2, 0, 1)
+    taps = np.pad(taps, ((0, 1), (0, 0), (0, 0)), constant_values=zero + 1)
+
+    places, identity = np.arange(len(taps) - 1).reshape(patch), np.eye(len(taps), dtype=np.float32)
+    corners = [places[:, i : i + window[0], j : j + window[1]] for i, j in product((0, 1), repeat=2)]
+    a, b, c, d = (identity[[*corner.flat, -1]] for corner in corners)
+    return paddle.to_tensor(np.ascontiguousarray(taps)), [paddle.to_tensor(each) for each in (a, b - a, c, d - c)]

@@ -5,21 +5,21 @@ from typing import Any
 
 import paddle
 
-from samestep.worker.contract import Array, Job, Weights
+from samestep.worker.contract import Array, Job, Tensors
 
-from .layers import Network
-from .training import Training, targets, to_channels_first
+from .operators import Operators
+from .training import Training
 
 
 class Examples(paddle.io.Dataset):
-    def __init__(self, inputs: Array, labels: Array) -> None:
-        self.inputs, self.labels = inputs, labels
+    def __init__(self, arrays: list[Array], rows: slice) -> None:
+        self.arrays = [each[rows] for each in arrays]
 
-    def __getitem__(self, index: int) -> tuple[Array, Array]:
-        return self.inputs[index], self.labels[index]
+    def __getitem__(self, index: int) -> list[Array]:
+        return [each[index, ...] for each in self.arrays]
 
     def __len__(self) -> int:
-        return len(self.inputs)
+        return len(self.arrays[0])
 
 
 class History(paddle.callbacks.Callback):
@@ -32,15 +32,15 @@ class History(paddle.callbacks.Callback):
 
 
 class Stock(Training):
-    def __init__(self, job: Job, weights: Weights, inputs: Array, labels: Array) -> None:
-        super().__init__(job, Network(job, weights))
-        self.inputs, self.labels = to_channels_first(inputs), targets(job, labels)
-        self.model = paddle.Model(self.network)
-        self.model.prepare(self.optimizer, self.loss)
+    def __init__(self, job: Job, weights: Tensors, examples: Tensors) -> None:
+        super().__init__(job, weights, examples, Operators())
+        inputs = [paddle.static.InputSpec.from_numpy(each, f"x{number}") for number, each in enumerate(self.examples)]
+        self.model = paddle.Model(self.network, inputs)
+        self.model.prepare(self.optimizer, loss=lambda loss: loss)  # the network's output is its loss
 
     def train(self, start: int, steps: int) -> float:
-        rows, history = self.job.rows(start, steps), History()
-        examples = Examples(self.inputs[rows], self.labels[rows])
+        examples, history = Examples(self.examples, self.job.rows(start, steps)), History()
         self.model.fit(examples, batch_size=self.job.batch_size, shuffle=False, verbose=0, callbacks=history)
-        self.synchronize()
+        if self.job.device == "gpu":  # the call raises on a CPU
+            paddle.device.synchronize()
         return statistics.fmean(history.losses)

@@ -1,40 +1,35 @@
 """The dynamic graph in a plain loop, over batches that stay on the device."""
 
 import paddle
-from paddle import Tensor, nn
+from paddle import Tensor
 
-from samestep.worker.contract import Array, Job, Weights
+from samestep.worker.contract import Job, Tensors
 
-from .fused import CPU_KINDS, fuse
-from .layers import KINDS, Network
-from .training import Training, targets, to_channels_first
+from .fused import Fused, Sparse
+from .operators import Operators
+from .training import Training
 
 
-def tuned_network(job: Job, weights: Weights) -> Network:
-    sparse = job.optimizer.stateless
-    kinds = {**KINDS, "embedding": lambda layer: nn.Embedding(*layer.weights["table"], sparse=sparse)}
-    if job.device == "gpu":
-        return Network(job, weights, kinds)
-    network = Network(job, weights, {**kinds, **CPU_KINDS})
-    fuse(network)
-    return network
+def tuned_operators(job: Job) -> Operators:
+    return {"eager": Fused, "resident": Sparse}[job.recipe](sparse=job.optimizer.stateless)
 
 
 class Tuned(Training):
-    def __init__(self, job: Job, weights: Weights, inputs: Array, labels: Array) -> None:
-        super().__init__(job, tuned_network(job, weights))
-        self.learners = [each for each in self.network.parameters() if not each.stop_gradient]
+    def __init__(self, job: Job, weights: Tensors, examples: Tensors) -> None:
+        super().__init__(job, weights, examples, tuned_operators(job))
+        self.forward = self.network.forward
         # Only the optimizer can apply an embedding's sparse gradient.
-        self.plain_descent = job.optimizer.stateless and job.layers[0].kind != "embedding"
-        inputs, labels = to_channels_first(inputs), targets(job, labels)
-        resident = paddle.to_tensor if job.device == "gpu" else paddle.from_dlpack  # which doesn't copy
-        self.batches = [
-            (resident(inputs[rows]), resident(labels[rows]))
-            for rows in map(job.rows, range(len(inputs) // job.batch_size))
-        ]
+        self.plain_descent = job.optimizer.stateless and not self.network.sparse_tables
 
-    def step(self, inputs: Tensor, labels: Tensor) -> Tensor:
-        loss = self.loss(self.network(inputs), labels)
+    def feed(self, examples: Tensors) -> None:
+        super().feed(examples)
+        resident = paddle.to_tensor if self.job.device == "gpu" else paddle.from_dlpack  # which doesn't copy
+        self.batches: list[list[Tensor]] = []  # the earlier ones leave the device first
+        for rows in map(self.job.rows, range(len(self.examples[0]) // self.job.batch_size)):
+            self.batches.append([resident(each[rows]) for each in self.examples])
+
+    def step(self, batch: list[Tensor]) -> Tensor:
+        loss = self.forward(*batch)
         loss.backward()
         self.update()
         return loss.detach()
@@ -45,11 +40,11 @@ class Tuned(Training):
             self.optimizer.clear_grad(set_to_zero=False)
             return
         with paddle.no_grad():  # for a small model, the Python in `optimizer.step` is 40% of a step
-            for parameter in self.learners:
+            for parameter in self.parameters.values():
                 parameter.subtract_(parameter.grad.scale_(self.job.optimizer.learning_rate))
                 parameter.clear_gradient(False)
 
     def train(self, start: int, steps: int) -> float:
-        losses = [self.step(*batch) for batch in self.batches[start : start + steps]]
+        losses = [self.step(batch) for batch in self.batches[start : start + steps]]
         # Reading the loss waits for the device, on which the mean is queued after the last update.
         return float(paddle.stack(losses).astype("float64").mean())
