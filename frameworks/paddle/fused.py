@@ -66,7 +66,8 @@ class Fused(Sparse):
         # The queries that share a head of keys stand below each other, so that no key is repeated.
         stacked = [batch, keys.shape[1], -1]
         scores = paddle.matmul((queries * scale).reshape([*stacked, size]), keys, transpose_y=True)
-        if (bias := score_bias(queries, keys, mask, causal)) is not None:
+        if causal or mask is not None:
+            bias = score_bias(queries, keys, mask, causal)
             scores = (scores.reshape([batch, heads, tokens, -1]) + bias).reshape(scores.shape)
         return (self.dropout(F.softmax(scores), dropout) @ values).reshape([batch, heads, tokens, -1])
 

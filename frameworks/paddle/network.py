@@ -1,6 +1,7 @@
 """A graph and its weights as a `paddle.nn.Layer`."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 import paddle
@@ -28,11 +29,9 @@ def fits_kernel(graph: Graph, call: Call) -> bool:
         case "batch_norm":  # the kernel passes a single value through as it is
             return x.size > x.shape[1]
         case "conv_transpose":
-            return all(more < stride for more, stride in zip(settings["output_padding"], settings["strides"]))
+            return all(np.less(settings["output_padding"], settings["strides"]))
         case "resize" if settings["mode"] == "nearest":  # the kernel rounds old / new, unless that is a power of two
-            return all(
-                new % old == 0 and (new // old).bit_count() == 1 for old, new in zip(x.shape[2:], settings["size"])
-            )
+            return all(np.log2(np.divide(settings["size"], x.shape[2:])) % 1 == 0)
         case "resize":  # it takes a single pixel from the corner
             return min(settings["size"]) > 1
     return True
@@ -47,7 +46,7 @@ class Network(nn.Layer):
         self.program = program(job.graph, operators, partial(fits_kernel, job.graph))
         graph = self.program.graph
         self.inputs, self.parameter_names = graph.inputs, job.graph.parameters
-        # Only parameters are registered, because `DataParallel` copies all else that is from the first node.
+        # Only parameters are registered, because `DataParallel` copies all that is registered from the first node.
         self.tensors = {name: paddle.to_tensor(widened(each)) for name, each in self.program.constants.items()}
         self.tensors |= {name: paddle.to_tensor(weights[name]) for name in job.graph.buffers}
         lookups = {node.inputs[0] for node in graph.nodes if node.operator == "lookup"}
@@ -60,7 +59,7 @@ class Network(nn.Layer):
             parameter.set_value(weights[name])
             self.tensors[name] = parameter
 
-    def forward(self, *batch: Tensor) -> Tensor | tuple[Tensor, ...]:
+    def forward(self, *batch: Tensor) -> Any:
         if self.bf16:
             with paddle.amp.auto_cast(dtype="bfloat16"):
                 results = self.program.forward(self.operators, self.tensors, *batch)

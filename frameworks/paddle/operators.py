@@ -236,8 +236,8 @@ class Operators:
         dropout: float,
     ) -> Tensor:
         if mask is not None:  # the call would ignore it beside `is_causal`, and a GPU wants a row for each query
-            mask, causal = score_bias(queries, keys, mask, causal), False
-            mask = mask.expand([*mask.shape[:2], queries.shape[2], keys.shape[2]])
+            bias = score_bias(queries, keys, mask, causal)
+            mask, causal = bias.expand([*bias.shape[:2], queries.shape[2], keys.shape[2]]), False
         usual = math.isclose(scale, queries.shape[3] ** -0.5, rel_tol=1e-7)  # flash attention takes no other
         tokens_first = [each.transpose([0, 2, 1, 3]) for each in (queries, keys, values)]
         rate = dropout if self.dropping else 0.0
@@ -278,14 +278,14 @@ def kernel_variance_factor(shape: Ints, on_gpu: bool) -> float:
     return count / (count - 1) if on_gpu and (len(shape) == 4 or count < CUDNN_ROWS) else 1.0
 
 
-def score_bias(queries: Tensor, keys: Tensor, mask: Tensor | None, causal: bool) -> Tensor | None:
-    """What a mask and causality add to attention's scores."""
-    if mask is not None and mask.dtype == paddle.bool:
-        mask = mask.logical_not().astype("float32") * HIDDEN_SCORE
+def score_bias(queries: Tensor, keys: Tensor, mask: Tensor | None, causal: bool) -> Tensor:
+    """What a mask, causality or both add to attention's scores."""
+    bias = paddle.zeros([]) if mask is None else mask
+    if bias.dtype == paddle.bool:
+        bias = bias.logical_not().astype("float32") * HIDDEN_SCORE
     if causal:
-        future = paddle.full([queries.shape[2], keys.shape[2]], HIDDEN_SCORE).triu(1)
-        mask = future if mask is None else (mask + future).clip(min=HIDDEN_SCORE)
-    return None if mask is None else mask.astype(queries.dtype)
+        bias = paddle.where(paddle.ones([queries.shape[2], keys.shape[2]], "bool").tril(), bias, HIDDEN_SCORE)
+    return bias.astype(queries.dtype)
 
 
 def with_gradient(x: Tensor) -> Tensor:
