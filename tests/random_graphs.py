@@ -4,6 +4,7 @@ import random
 from functools import partial
 
 from samestep.graph import operators as op
+from samestep.graph.building import constant
 from samestep.graph.optimizer import Optimizer
 from samestep.verify.conformance.graphs import TOKENS, WORDS, sketched
 
@@ -113,7 +114,8 @@ class Draw:
         x = op.gather(self.s.weight(WORDS, 8), self.s.words, axis=0)
         x = self.recurrent(x, op.lstm) if self.random.random() < 0.5 else x
         x = self.grow(x, [self.dense, self.layer_norm, self.attention, self.recurrent], 2)
-        return self.random.choice([op.reduce_mean, op.reduce_max])(self.s.linear(x, 4), axes=[1])
+        x = self.s.linear(x, 4)
+        return self.random.choice([op.reduce_mean, op.reduce_max])(x, axes=[1]) + op.gather(x, constant(0), axis=1)
 
     def recurrent(self, x, kind=None):
         kind = kind or self.random.choice([op.lstm, op.gru])

@@ -15,7 +15,7 @@ from samestep.graph.rules import RULES
 from samestep.run.conformance import checks
 
 NUDGE = 1e-6
-FUSING = ["pool_before_activation", "pooled_conv", "sparse_lookups"]
+FUSING = ["pool_before_activation", "pooled_conv", "sparse_lookups", "transposed_kernels"]
 NO_GRADIENT = {"argmax", "cast", "equal", "floor", "less", "logical_and", "logical_not", "stop_gradient"}
 
 
@@ -32,7 +32,7 @@ def calls():
             values |= {name: random.uniform(-0.5, 0.5, graph.shape(name)) for name in graph.parameters}
             for node in graph.nodes:
                 values |= zip(node.outputs, evaluating.predict(graph.part(node), values), strict=True)
-                if not rewrites or node.operator in ("batch_last_conv", "pooled_conv", "lookup", "lookup_lstm"):
+                if not rewrites or OPERATORS[node.operator].function.__module__.endswith(".fused"):
                     found.setdefault(node.operator, []).append((node, [values.get(name) for name in node.inputs]))
     return found
 

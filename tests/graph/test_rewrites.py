@@ -15,6 +15,7 @@ from samestep.run.conformance import checks, workload
 
 AFTER = {
     "batch_last_wider": ["channels_last", "pool_before_activation", "pooled_conv"],
+    "whole_blocks": ["channels_first"],
     "distinct_tokens": ["sparse_lookups"],
     "pooled_conv": ["pool_before_activation"],
 }

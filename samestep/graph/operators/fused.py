@@ -2,6 +2,7 @@
 
 from samestep.graph.building import Value, composite
 from samestep.graph.operators.images import Pair, conv, max_pool
+from samestep.graph.operators.reductions import linear
 from samestep.graph.operators.sequences import lstm
 from samestep.graph.operators.shapes import Pads, gather, transpose
 
@@ -36,3 +37,9 @@ def lookup(table: Value, tokens: Value) -> Value:
 def lookup_lstm(table: Value, tokens: Value, kernel: Value, recurrent: Value, bias: Value) -> tuple[Value, ...]:
     """An LSTM on a `lookup`, which need project each of a batch's distinct tokens only once."""
     return lstm(lookup(table, tokens), kernel, recurrent, bias)
+
+
+@composite
+def transposed_linear(x: Value, kernel: Value, bias: Value | None) -> Value:
+    """A linear layer whose kernel is (out, in)."""
+    return linear(x, transpose(kernel, axes=(1, 0)), bias)
