@@ -77,19 +77,18 @@ class Fused(Sparse):
         """A convolution and its 2×2 max pool, as products of the patch that lies under each pool window.
 
         The kernel is placed at the four corners a, b, c, d of that patch. Then max(a, b) = a + relu(b - a),
-        which has a far cheaper gradient than `maximum` or `max_pool2d`.
+        which has a far cheaper gradient than `maximum` or `max_pool2d`. These images alone are channels-last.
         """
-        batch, filters = len(x), len(kernel)
-        taps, placings = patch_layout(tuple(x.shape[1:]), tuple(kernel.shape[2:]), pads)
+        batch, filters = len(x), kernel.shape[3]
+        taps, placings = patch_layout(tuple(x.shape[1:]), tuple(kernel.shape[:2]), pads)
         # With the batch last, the gather copies whole rows.
         pixels = paddle.concat([x.flatten(1).T, paddle.zeros([1, batch]), paddle.ones([1, batch])])
-        patches = paddle.gather(pixels, taps.flatten()).reshape([len(taps), -1, batch]).mT.reshape([len(taps), -1])
+        patches = paddle.gather(pixels, taps.flatten()).T.reshape([-1, taps.shape[2]])
         bias = paddle.zeros([filters]) if bias is None else bias
-        weights = paddle.concat([kernel.flatten(1), bias.unsqueeze(1)], axis=1)
-        a, b_over_a, c, d_over_c = (weights @ placing @ patches for placing in placings)
+        weights = paddle.concat([kernel.flatten(0, 2), bias.unsqueeze(0)])
+        a, b_over_a, c, d_over_c = (patches @ (placing @ weights) for placing in placings)
         upper, lower = a.add_(F.relu_(b_over_a)), c.add_(F.relu_(d_over_c))
-        y = F.relu_(lower - upper) + upper
-        return self.transpose(y.reshape([filters, batch, -1]), [1, 0, 2]).reshape([batch, filters, *taps.shape[1:]])
+        return (F.relu_(lower - upper) + upper).reshape([batch, *taps.shape[:2], filters])
 
 
 @cache
@@ -103,13 +102,12 @@ def patch_layout(image: tuple[int, ...], window: tuple[int, ...], pads: Pads) ->
 
     After an image's own pixels come a zero for the padding and a one for the bias, which is each patch's last tap.
     """
-    zero, patch = math.prod(image), (image[0], window[0] + 1, window[1] + 1)
-    pixels = np.pad(np.arange(zero).reshape(image), np.array([(0, 0), *pads]), constant_values=zero)
-    windows = sliding_window_view(pixels, patch)[0, ::2, ::2]
-    taps = windows.reshape(*windows.shape[:2], -1).transpose(2, 0, 1)
-    taps = np.pad(taps, ((0, 1), (0, 0), (0, 0)), constant_values=zero + 1)
+    zero, patch = math.prod(image), (window[0] + 1, window[1] + 1, image[2])
+    pixels = np.pad(np.arange(zero).reshape(image), np.array([*pads, (0, 0)]), constant_values=zero)
+    windows = sliding_window_view(pixels, patch)[::2, ::2]
+    taps = np.pad(windows.reshape(*windows.shape[:2], -1), ((0, 0), (0, 0), (0, 1)), constant_values=zero + 1)
 
-    places, identity = np.arange(len(taps) - 1).reshape(patch), np.eye(len(taps), dtype=np.float32)
-    corners = [places[:, i : i + window[0], j : j + window[1]] for i, j in product((0, 1), repeat=2)]
-    a, b, c, d = (identity[[*corner.flat, -1]] for corner in corners)
-    return paddle.to_tensor(np.ascontiguousarray(taps)), [paddle.to_tensor(each) for each in (a, b - a, c, d - c)]
+    places, identity = np.arange(math.prod(patch)).reshape(patch), np.eye(taps.shape[2], dtype=np.float32)
+    corners = [places[i : i + window[0], j : j + window[1]] for i, j in product((0, 1), repeat=2)]
+    a, b, c, d = (identity[:, [*corner.flat, -1]] for corner in corners)
+    return paddle.to_tensor(taps), [paddle.to_tensor(each) for each in (a, b - a, c, d - c)]

@@ -18,6 +18,7 @@ AFTER = {
     "whole_blocks": ["channels_first"],
     "distinct_tokens": ["sparse_lookups"],
     "pooled_conv": ["pool_before_activation"],
+    "pooled_conv_last": ["channels_first", "pool_before_activation", "pooled_conv"],
 }
 """The rewrites that make another's pattern."""
 

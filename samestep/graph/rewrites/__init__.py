@@ -18,6 +18,7 @@ REWRITES: dict[str, Callable[[Graph], Graph]] = {
     "indices_with_axes": operands.indices_with_axes,
     "pool_before_activation": pooling.pool_before_activation,
     "pooled_conv": pooling.pooled_conv,
+    "pooled_conv_last": layout.pooled_conv_last,
     "sparse_lookups": lookups.sparse_lookups,
     "transposed_kernels": operands.transposed_kernels,
     "whole_blocks": padding.whole_blocks,

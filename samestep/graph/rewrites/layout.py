@@ -19,6 +19,19 @@ def channels_last(graph: Graph) -> Graph:
     return rewrite(graph, partial(_turn, True))
 
 
+def pooled_conv_last(graph: Graph) -> Graph:
+    """After `pooled_conv`, among channels-first images: products of patches and a kernel leave the channels last.
+
+    They stay there through the activations and the linear layer that follow.
+    """
+
+    def turn(call: Call) -> Any:
+        follows = call.operator == "linear" or (call.operator in op.ELEMENTWISE and len(call.inputs) == 1)
+        return _turn(True, call) if follows or call.operator == "pooled_conv" else None
+
+    return rewrite(graph, turn)
+
+
 def _turn(last: bool, call: Call) -> Any:
     there, back = (op.TO_LAST, op.TO_FIRST) if last else (op.TO_FIRST, op.TO_LAST)
     if call.settings.get("channels_last", last) == last:
