@@ -89,13 +89,16 @@ def _depthwise(x: Array, kernel: Array, window: Window) -> Outcome:
 
     def dx(dy: Array) -> Array:
         dy = np.ascontiguousarray(dy)
+        rest = [(reach - 1 - a, reach - 1 - b) for reach, (a, b) in zip(window.reach, window.pads, strict=True)]
+        if window.strides == (1, 1) and np.min(rest) >= 0:  # a convolution too, by the kernel turned round
+            return _depthwise(dy, kernel[::-1, ::-1].copy(), window._replace(pads=rest))[0]
         padded, inside = window.frame(dy, shape)
         for tap, factors in zip(window.taps(padded), as_rows(kernel), strict=True):
             tap += dy * factors
         return inside
 
     return (
-        np.einsum("bhwijc,ijc->bhwc", views, kernel[:, :, 0], order="C"),
+        np.einsum("bhwijc,ijc->bhwc", views, kernel[:, :, 0]),
         dx,
         lambda dy: np.einsum("bhwijc,bhwc->bijc", views, np.ascontiguousarray(dy)).sum(0).reshape(kernel.shape),
     )

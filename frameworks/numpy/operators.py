@@ -13,6 +13,8 @@ from .arrays import Array, Outcome
 
 
 def _if_channels_last(entry: Callable[..., Outcome]) -> Any:
+    """The manifest's rewrites leave no other layout but inside a composite operator that is written out."""
+
     def either(*inputs: Array, channels_last: bool, **settings: Any) -> Outcome:
         if channels_last:
             return entry(*inputs, **settings)
