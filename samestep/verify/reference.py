@@ -24,6 +24,8 @@ from samestep.worker.files import load_tensors, save_tensors
 MAX_FLOPS = 1e11
 """Past this for one step, a verified batch repeats a few examples, and the reference computes each once."""
 FEWEST_EXAMPLES = 4
+MASKED = 1e8
+"""A number this large is a masked score. Those round alike: disturbed apart, a row of them would overflow softmax."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,7 +116,8 @@ class Reference:
         return counts
 
     def _disturb(self, array: Array) -> Array:
-        return array + array * ((self._random.random(array.shape, np.float32) - 0.5) * (2 * self._rounding))
+        size = np.where(np.abs(array) < MASKED, array, 0)
+        return array + size * ((self._random.random(array.shape, np.float32) - 0.5) * (2 * self._rounding))
 
     @cached_property
     def _random(self) -> np.random.Generator:
