@@ -12,7 +12,7 @@ from samestep.errors import BadInput, unknown
 Options = Mapping[str, Any]
 """By `Option.name`: nothing, one value, or a list of values; text may hold several, separated by commas."""
 
-STYLES = ("stock", "tuned")
+STYLES = ("original", "compiled", "stock", "tuned")
 DEVICES = ("cpu", "gpu")
 PRECISIONS = ("fp32", "tf32", "bf16")
 DEFAULT_MODELS = ("lr", "lstm", "lenet")
@@ -50,7 +50,10 @@ class Option:
 
 
 FRAMEWORK = Option("--framework", "NAME", "a framework's name, NAME==VERSION or folder (default: all)", repeatable=True)
-MODEL = Option("--model", "NAME", "a model's name or file (default: lr, lstm, lenet)", repeatable=True)
+MODEL = Option(
+    "--model", "NAME", "a name, FILE.py:FUNCTION, or a TOML, Keras or ONNX file (default: lr, lstm, lenet)", True
+)
+WITH = Option("--with", "PACKAGE", "add this package to the environment in which your model's code runs", True)
 DATA = Option("--data", "NAME", "a dataset's name, file or folder (default: the model's own)", repeatable=True)
 LABEL = Option("--label", "COLUMN", "the label column's name or position (default: label, class, target or the last)")
 DEVICE = Option("--device", "DEVICE", "cpu or gpu (default: cpu)", repeatable=True)
@@ -72,9 +75,12 @@ NODES = (
 SELECT = (
     FRAMEWORK,
     MODEL,
+    WITH,
     DATA,
     LABEL,
-    Option("--style", "STYLE", "stock or tuned (default: both)", repeatable=True),
+    Option(
+        "--style", "STYLE", "stock, tuned, and for your own model original and compiled (default: all)", repeatable=True
+    ),
     Option("--threads", "N", "physical cores (default: 1, 2, 4, 8, as far as the machine goes)", repeatable=True),
     DEVICE,
     Option("--precision", "NAME", "fp32, tf32 or bf16 (default: fp32)", repeatable=True),
@@ -125,10 +131,14 @@ def refusal(flag: str) -> BadInput:
     )
 
 
+def entries(given: Options, name: str) -> list[str]:
+    """Whole, with their commas."""
+    found = given.get(name)
+    return list(map(str, [] if found is None else found if isinstance(found, list | tuple) else [found]))
+
+
 def values(given: Options, name: str) -> list[str]:
-    entries = given.get(name)
-    entries = [] if entries is None else entries if isinstance(entries, list | tuple) else [entries]
-    parts = [[text] if Path(text).exists() else text.split(",") for text in map(str, entries)]
+    parts = [[text] if Path(text).exists() else text.split(",") for text in entries(given, name)]
     return list(dict.fromkeys(part.strip() for each in parts for part in each))
 
 

@@ -11,7 +11,8 @@ from samestep.environments.manifest import load_framework
 from samestep.graph.cost import forward_flops, parameters, training_flops
 from samestep.graph.records import Graph
 from samestep.importers.layers import Layer
-from samestep.importers.model_file import load_model
+from samestep.importers.loading import load_model
+from samestep.importers.model_file import LayerModel
 from samestep.reading import read_toml
 from samestep.report.terminal.console import make_console, make_table
 from samestep.results.units import figure
@@ -35,7 +36,7 @@ def _print_catalog(console: Console, given: dict[str, Any]) -> None:
         frameworks.add_row(name, manifest.title, *(", ".join(each) or "–" for each in lists))
     models = make_table(["model", "default data", ""])
     for model in map(load_model, catalog.models()):
-        models.add_row(model.name, model.training.data or "yours, by --data", model.about)
+        models.add_row(model.name, model.own_data or "yours, by --data", model.about)
     datasets = make_table(["dataset", ""])
     for name, file in catalog.datasets().items():
         datasets.add_row(name, read_toml(file)["about"])
@@ -55,6 +56,7 @@ def _print_shapes(console: Console, given: dict[str, Any]) -> None:
         )
         for note in dataset.contents.notes:
             console.print(note)
+        assert isinstance(workload.model, LayerModel)
         layers, single = workload.model.placed(dataset.contents.schema, 1)
         table = make_table(["layer"], ["output", "parameters", "forward FLOPs"])
         table.add_row("input", _shape(layers[0].input))

@@ -57,7 +57,7 @@ COMMANDS = {
     "list": Command(
         "listing",
         "frameworks, models and datasets; with --model, its shapes and sizes",
-        (options.MODEL, options.DATA, options.LABEL),
+        (options.MODEL, options.WITH, options.DATA, options.LABEL, options.PYTHON, options.ENV),
     ),
     "env": Command(
         "env",

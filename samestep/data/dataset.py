@@ -17,6 +17,10 @@ from samestep.reading import at
 from samestep.worker.files import Examples
 
 
+class Misfit(BadInput):
+    """A model can't take a dataset, though another may. The message follows the model's name."""
+
+
 class _Prepared(msgspec.Struct):
     contents: Contents
     digest: str
@@ -29,6 +33,11 @@ class Dataset:
     digest: str  # of the training arrays, so the same examples match wherever they came from
     train: Examples
     test: Examples
+
+    def expect(self, wanted: str) -> None:
+        if (kind := self.contents.schema.input) != wanted:
+            complaint = f"takes {wanted} data, but {self.name} is {kind} data"
+            raise Misfit(": ".join(filter(None, [complaint, self.contents.misfit])))
 
 
 def prepare(name: str, source: Source, wanted: Wanted) -> Dataset:

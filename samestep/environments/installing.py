@@ -45,12 +45,12 @@ class Environment:
 
     @property
     def direct(self) -> str:
-        """The pins as the adapter's files have them."""
+        """The pins as the adapter's files have them, and the packages that the user has added."""
         if not self.requirements_file.exists():
             raise Failed(f"{self.framework.name} has no requirements.txt; add one, or use --python")
         engine = self.framework.folder / "requirements-nodes.txt"
         added = f"\n{engine.read_text()}" if self.distributed and engine.exists() else ""
-        return self.requirements_file.read_text() + added
+        return self.requirements_file.read_text() + added + "".join(f"\n{each}" for each in self.framework.packages)
 
     @property
     def transitive(self) -> str:
@@ -89,7 +89,7 @@ class Environment:
         """The interpreter, after building the environment if it is missing or damaged."""
 
         def build(folder: Path) -> None:
-            announce(f"installing {self.framework.label}")
+            announce(" with ".join([f"installing {self.framework.label}", *self.framework.packages[:1]]))
             self._build(folder)
 
         cache.built(self.folder, build, _is_whole)

@@ -60,7 +60,7 @@ class Manifest(Record, frozen=True):
     title: str
     precisions: dict[Device, tuple[Literal["fp32", "tf32", "bf16"], ...]]
     python: str = ">=3.11"
-    styles: tuple[Literal["stock", "tuned"], ...] = ("stock", "tuned")
+    styles: tuple[Literal["original", "compiled", "stock", "tuned"], ...] = ("stock", "tuned")
     uv_options: dict[Device, tuple[str, ...]] = msgspec.field(default_factory=dict)
     gpu_build: GpuBuild = msgspec.field(default_factory=GpuBuild)
     environment: dict[str, str] = msgspec.field(default_factory=dict)
@@ -79,6 +79,8 @@ class Framework:
     manifest: Manifest
     version: str = ""  # only where the user asked for one
     variables: Mapping[str, str] = field(default_factory=dict)  # for its workers, over those of the manifest
+    packages: tuple[str, ...] = ()  # added for the user's own code, as lines of a requirements file
+    mounts: tuple[Path, ...] = ()  # the folders of that code, which a container must see
 
     @property
     def label(self) -> str:
@@ -86,7 +88,7 @@ class Framework:
 
     @cached_property
     def source_digest(self) -> str:
-        files = sorted([*self.folder.glob("*.py"), self.folder / "framework.toml"])
+        files = sorted([*self.folder.glob("*.py"), *self.folder.glob("importing/*.py"), self.folder / "framework.toml"])
         return digest([file.read_bytes() for file in files])
 
 

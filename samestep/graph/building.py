@@ -6,7 +6,7 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
@@ -220,6 +220,14 @@ def build(
         updates={names[old]: names[new] for old, new in updates.items()},
         arrangements={names[each]: each.arrangement for each in values if each.arrangement},
     )
+
+
+def forward(outputs: Sequence[Value], updates: Mapping[Value, Value] | None = None) -> Graph:
+    """An imported model whose loss is still to come, so that its parameters stay parameters."""
+    graph = build(outputs, updates=updates)
+    learning = {each.name for each in _ancestors(outputs) if each.kind == "parameter"}
+    parameters, buffers = ([name for name in graph.weights if (name in learning) == each] for each in (True, False))
+    return replace(graph, parameters=tuple(parameters), buffers=tuple(buffers))
 
 
 def _ancestors(results: Sequence[Value], differentiable: bool = False) -> list[Value]:

@@ -30,6 +30,16 @@ def leaves(graph: Graph) -> dict[str, Value]:
     }
 
 
+def values_of(graph: Graph) -> dict[str, Value]:
+    """Every tensor as a Value, to go on writing from."""
+    values = leaves(graph)
+    for node in graph.nodes:
+        like = [graph.tensors[name] for name in node.outputs]
+        made = Call(node.operator, map(values.get, node.inputs), node.settings, like).outputs
+        values.update(zip(node.outputs, made, strict=True))
+    return values
+
+
 def rewrite(graph: Graph, rule: Rule = lambda call: None, given: dict[str, Value] | None = None) -> Graph:
     """Offer every node to `rule`, in order, with its inputs already rewritten. What is left unread goes.
 

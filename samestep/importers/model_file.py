@@ -9,8 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from samestep import catalog
+from samestep.data.choosing import choose
+from samestep.data.dataset import Dataset, prepare
 from samestep.data.schema import PADDING, Input, Schema
+from samestep.data.source import Wanted
 from samestep.errors import BadInput, unknown
 from samestep.graph import operators as op
 from samestep.graph.building import batch_input, build
@@ -20,11 +22,9 @@ from samestep.importers.layers import Layer, Stack, Tables, walk
 from samestep.importers.losses import CLASS_LOSSES, LOSSES
 from samestep.importers.network import Frozen, Network
 from samestep.importers.pretrained import Pretrained, pretrained_weights
-from samestep.importers.training import Training
-from samestep.reading import Record, at, convert, read_toml
+from samestep.importers.training import MAX_PARAMETERS, Training
+from samestep.reading import Record, at, convert
 from samestep.worker.files import load_tensors
-
-MAX_PARAMETERS = 1_000_000_000
 
 
 class _File(Record, frozen=True):
@@ -37,7 +37,7 @@ class _File(Record, frozen=True):
 
 
 @dataclass(frozen=True)
-class Model:
+class LayerModel:
     name: str
     file: Path
     about: str
@@ -50,6 +50,21 @@ class Model:
     @property
     def regression(self) -> bool:
         return self.loss not in CLASS_LOSSES
+
+    @property
+    def own_data(self) -> str:
+        return self.training.data
+
+    def dataset(self, choice: str, label: str | None, batch_size: int) -> Dataset:
+        given = self.pretrained
+        dataset = prepare(*choose(choice, label), Wanted(self.input, given.size if given else None, self.regression))
+        dataset.expect(self.input)
+        if not given:
+            return dataset
+        train, test = (
+            replace(each, mean=given.mean, deviation=given.deviation) for each in (dataset.train, dataset.test)
+        )
+        return replace(dataset, train=train, test=test)
 
     def network(self, schema: Schema) -> Network:
         """With the shapes that it takes on this data."""
@@ -68,6 +83,7 @@ class Model:
             remembered(lambda size: self.placed(schema, size)[1]),
             lambda seed: _usual_weights(layers, seed) | (load_tensors(file) if file else {}),
             [*map(_identity, walk(layers)), *[self.loss] * self.regression],
+            self.loss,
             file.parent.name if file else "",
             frozen,
         )
@@ -86,20 +102,16 @@ class Model:
         return layers, build([outputs], loss, stack.updates)
 
 
-def load_model(name_or_file: str) -> Model:
-    file = catalog.models().get(name_or_file.lower(), Path(name_or_file))
-    if not file.is_file():
-        raise unknown("model", name_or_file, catalog.models(), ", or give a TOML file")
-    with at(file.name):
-        content = convert(read_toml(file), _File)
-        if (loss := content.loss.lower()) not in LOSSES:
-            raise unknown("loss", content.loss, LOSSES)
-        with at("[training]"):
-            training = convert(content.training or {}, Training)
-            training.optimizer_record()
-        with at("[pretrained]"):
-            pretrained = None if content.pretrained is None else convert(content.pretrained, Pretrained)
-    return Model(file.stem, file, content.about, content.input, content.layers, loss, training, pretrained)
+def layer_model(file: Path, table: dict[str, Any]) -> LayerModel:
+    content = convert(table, _File)
+    if (loss := content.loss.lower()) not in LOSSES:
+        raise unknown("loss", content.loss, LOSSES)
+    with at("[training]"):
+        training = convert(content.training or {}, Training)
+        training.optimizer_record()
+    with at("[pretrained]"):
+        pretrained = None if content.pretrained is None else convert(content.pretrained, Pretrained)
+    return LayerModel(file.stem, file, content.about, content.input, content.layers, loss, training, pretrained)
 
 
 def _identity(layer: Layer) -> dict[str, object]:

@@ -9,6 +9,7 @@ from samestep.errors import BadInput
 from samestep.graph.optimizer import Optimizer
 from samestep.reading import Count, Positive, Record, Share
 
+MAX_PARAMETERS = 1_000_000_000
 EPOCHS, FEWEST_STEPS = 10, 2000  # where a file says nothing of a training's length
 
 

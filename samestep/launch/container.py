@@ -68,6 +68,7 @@ class ContainerLauncher:
             "--stop-signal=SIGKILL",
             f"--name={name}",
             _mount(cache.root(), "readonly"),
+            *(_mount(folder, "readonly") for folder in self.image.framework.mounts),
             _mount(scratch),
             f"--workdir={scratch}",
             *(f"--env={key}={value}" for key, value in settings.items()),

@@ -105,7 +105,8 @@ class Places:
             notes.append(f"The workers were given these environment variables: {', '.join(sorted(variables))}.")
         if not self.cluster.hosts and efficiency_cores().intersection(usable_cores()[: threads * nodes]):
             notes.append("Efficiency cores were used, which are slower than this processor's others.")
-        environment = Environment(replace(framework, variables=variables), device, distributed=nodes > 1)
+        framework = replace(framework, variables={**framework.variables, **variables})
+        environment = Environment(framework, device, distributed=nodes > 1)
         launcher = self._launcher(environment, threads, nodes, announce)
         return _Remarked(launcher, notes, variables) if notes else launcher
 

@@ -7,6 +7,7 @@ from functools import cached_property
 from samestep.graph.optimizer import Optimizer
 from samestep.graph.records import Array, Graph, Tensors
 from samestep.graph.rewriting import for_training
+from samestep.worker.contract import Origin
 from samestep.worker.files import Examples
 
 
@@ -19,6 +20,7 @@ class Problem:
     examples: Examples
     order: Array  # the numbers of the examples that a trainer holds, in whole batches
     digest: str  # of the model, the optimizer, the batch size and the examples
+    origin: Origin | None = None  # of an imported model whose own object can be trained
 
     @cached_property
     def graph(self) -> Graph:

@@ -10,7 +10,7 @@ import numpy as np
 
 from samestep.environments.manifest import Framework
 from samestep.environments.pins import is_version
-from samestep.errors import Failed
+from samestep.errors import BadInput, Failed
 from samestep.graph.cost import training_flops
 from samestep.graph.optimizer import Optimizer, State
 from samestep.graph.records import Array, Graph, Tensors
@@ -18,7 +18,7 @@ from samestep.graph.rewrites import rewritten
 from samestep.graph.rewriting import for_training
 from samestep.launch.channel import Caller
 from samestep.launch.problem import Problem
-from samestep.worker.contract import Setup
+from samestep.worker.contract import OWN_STYLES, Origin, Setup
 from samestep.worker.files import Examples, load_state, load_tensors, save_state, save_tensors
 
 SLOWEST_FLOPS = 1e9  # a deadline grows by the time that the arithmetic takes at this rate
@@ -55,6 +55,7 @@ class Worker:
             deadline,
         )
         self._flops = self._batch_size = 0  # of the newest trainer or predictor
+        self.origin: Origin | None = None  # of the newest trainer's problem, and of the predictors after it
         started = self._call("start", folder=str(framework.folder), setup=setup)
         self.import_seconds: float = started["seconds"]
         self.versions: dict[str, str] = started["versions"]
@@ -63,6 +64,7 @@ class Worker:
 
     def build(self, problem: Problem, weights: Tensors) -> float:
         """Make a new trainer, and return the seconds that the adapter took."""
+        self.origin = problem.origin
         share, recipe = problem.batch_size // self.setup.nodes, self.framework.manifest.recipes.get(self.setup.recipe)
         most = self.setup.threads if recipe and recipe.sharded else 1
         shards = max(count for count in range(1, most + 1) if share % count == 0)
@@ -102,6 +104,12 @@ class Worker:
     def latencies(self, examples: Examples, seconds: float) -> list[float]:
         return self._call("latencies", 5, examples=examples, seconds=seconds)
 
+    def import_model(self, origin: Origin, size: int | None, folder: Path) -> list[str]:
+        """Fill the folder, and return the files that the worker read. Raises BadInput."""
+        if isinstance(answer := self._call("import_model", origin=origin, size=size, folder=str(folder)), str):
+            raise BadInput(answer)
+        return answer
+
     def packages(self) -> list[str]:
         return self._call("packages")
 
@@ -110,8 +118,9 @@ class Worker:
 
     def _job(self, graph: Graph, optimizer: Optimizer, batch_size: int) -> dict[str, Any]:
         self._flops, self._batch_size = training_flops(graph) * batch_size // graph.batch_size, batch_size
-        graph = rewritten(graph, self.framework.manifest.rewrites_for(self.setup.recipe))
-        return {"graph": graph.to_json(), "optimizer": optimizer, "batch_size": batch_size}
+        origin = self.origin if self.setup.style in OWN_STYLES else None
+        graph = graph if origin else rewritten(graph, self.framework.manifest.rewrites_for(self.setup.recipe))
+        return {"graph": graph.to_json(), "optimizer": optimizer, "batch_size": batch_size, "origin": origin}
 
     def _written(self, weights: Tensors) -> str:
         save_tensors(self.scratch / "state", weights)

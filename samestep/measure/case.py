@@ -1,7 +1,7 @@
 """What is measured: a workload, and the framework and settings that compute it."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
@@ -12,8 +12,7 @@ from samestep.environments.manifest import Framework
 from samestep.graph.cost import parameters, training_flops
 from samestep.graph.optimizer import Optimizer
 from samestep.graph.records import Graph
-from samestep.importers.model_file import Model
-from samestep.importers.network import Network
+from samestep.importers.network import Model, Network
 from samestep.launch.problem import Problem
 from samestep.results.records import Result
 from samestep.worker.contract import Setup
@@ -32,7 +31,7 @@ class Workload:
 
     @cached_property
     def problem(self) -> Problem:
-        network, optimizer, examples = self.network, self.optimizer, self._normalised(self.dataset.train)
+        network, optimizer, examples = self.network, self.optimizer, self.dataset.train
         # Saved baselines match on this, so a field of the optimizer that is left at its default is not in it.
         basic = optimizer.kind, optimizer.learning_rate, optimizer.momentum
         data = self.dataset.digest, examples.mean, examples.deviation
@@ -45,6 +44,7 @@ class Workload:
             examples,
             whole_batches(np.arange(examples.count), self.batch_size),
             digest(network.identity, *computed),
+            network.original.origin if network.original else None,
         )
 
     @cached_property
@@ -54,11 +54,7 @@ class Workload:
 
     @property
     def test(self) -> Examples:
-        return self._normalised(self.dataset.test)
-
-    def _normalised(self, examples: Examples) -> Examples:
-        given = self.model.pretrained
-        return replace(examples, mean=given.mean, deviation=given.deviation) if given else examples
+        return self.dataset.test
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,7 @@ import numpy as np
 
 from samestep.graph.records import Graph, Tensors
 from samestep.graph.rewriting import for_predicting
+from samestep.importers.losses import CLASS_LOSSES
 from samestep.launch.launchers import Announce
 from samestep.launch.problem import Problem
 from samestep.launch.worker import Worker
@@ -35,8 +36,9 @@ class Training:
     announce: Announce
 
     def follow(self, passes: Iterable[Pass], set_up_seconds: float, target: float | None, file: Path) -> Fields:
-        worker, model, labels = self.worker, self.workload.model, np.load(self.test.files["labels"])
-        score, graph = "error" if model.regression else "accuracy", self._predicting(self.problem.batch_size)
+        worker, loss, labels = self.worker, self.workload.network.loss, np.load(self.test.files["labels"])
+        regression = loss not in CLASS_LOSSES
+        score, graph = "error" if regression else "accuracy", self._predicting(self.problem.batch_size)
         done, values, weights = [], [], self.problem.own_weights()
         for each in passes:
             weights = weights | worker.state().weights
@@ -44,11 +46,7 @@ class Training:
             outputs = worker.predict(self.test).outputs
             output_error(self._predicting, weights, self.test, outputs, worker.setup.precision)
             done.append(each)
-            values.append(
-                scores.error(outputs[0], labels, model.loss)
-                if model.regression
-                else scores.accuracy(outputs[0], labels)
-            )
+            values.append(scores.error(outputs[0], labels, loss) if regression else scores.accuracy(outputs[0], labels))
             self.announce(
                 f"epoch {each.epochs} of {self.workload.epochs}: loss {each.timed.loss:.4f}, {score} {values[-1]:.4f}"
             )
@@ -62,8 +60,8 @@ class Training:
         return {
             "curves": Curves(seconds=seconds, loss=[each.timed.loss for each in done], **curves),
             f"test_{score}": values[-1],
-            "guessing": scores.guessing(np.load(self.problem.examples.files["labels"]), labels, model.loss),
-            **({} if model.regression else {"target": target, "seconds_to_target": next(reached, None)}),
+            "guessing": scores.guessing(np.load(self.problem.examples.files["labels"]), labels, loss),
+            **({} if regression else {"target": target, "seconds_to_target": next(reached, None)}),
             "predictions_per_second": self.problem.batch_size / self._latency(self.problem.batch_size, weights),
             "latency_seconds": self._latency(1, weights),
         }

@@ -20,6 +20,7 @@ from samestep.launch.local import INHERITED
 from samestep.measure.case import Case
 from samestep.results.machine import this_machine
 from samestep.results.records import Fingerprint
+from samestep.worker.contract import OWN_STYLES
 
 _TIMED_CODE = "worker/**/*.py", "graph/**/*.py", "importers/**/*.py", "measure/sampling.py", "launch/*.py"
 _PACKAGE_CODE = {".py", ".pth", ".so", ".dylib"}
@@ -46,6 +47,8 @@ class Fingerprints:
         try:
             searched = places.variables.get("PYTHONPATH", "")
             interpreter = digest(launcher.identity) if places.engine else self._interpreter(python, searched, folder)
+            if case.style in OWN_STYLES:  # the user's code runs there, and may be edited without changing the graph
+                interpreter = digest(interpreter, case.workload.network.pretrained)
             return Fingerprint(system=self._system(case), adapter=self._adapter(folder), interpreter=interpreter)
         except (OSError, ValueError, subprocess.SubprocessError):  # the worker will say what is wrong with it
             return None

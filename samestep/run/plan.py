@@ -3,7 +3,7 @@
 import itertools
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -21,12 +21,13 @@ from samestep.launch.launchers import Places
 from samestep.launch.local import DEADLINE
 from samestep.launch.nodes.settings import Settings, choose_settings
 from samestep.launch.variables import choose_variables
-from samestep.measure.case import Case
+from samestep.measure.case import Case, Workload
 from samestep.options import Options, choices, counts, distinct, number, values
 from samestep.results.records import Mode
 from samestep.results.runs import STORAGE, find_run
 from samestep.results.writing import check_writable
 from samestep.run.workloads import choose_workloads
+from samestep.worker.contract import OWN_STYLES
 
 TRAININGS = Path("trainings")
 
@@ -82,12 +83,15 @@ def make_plan(given: Options, mode: Mode = "sample") -> Plan:
         "resume": bool(given.get("resume")),
         **({} if mode == "verify" else _saving_and_comparing(given)),
     }
-    workloads = choose_workloads(given, training=mode == "train")
+    workloads = choose_workloads(given, mode == "train", settings["places"])
     cases = [
         Case(framework, workload, style, device, count, precision, size)
-        for workload, precision, framework in itertools.product(workloads, precisions, frameworks)
-        for style, (device, count), size in itertools.product(styles or framework.manifest.styles, places, nodes)
+        for workload, precision in itertools.product(workloads, precisions)
+        for framework, style in _contestants(workload, frameworks, styles)
+        for (device, count), size in itertools.product(places, nodes)
     ]
+    if not cases:
+        raise BadInput(f"only a PyTorch or Keras model of your own has the style {styles[0]}; see docs/your-model.md")
     if recipe and not any(recipe in case.recipes() for case in cases):
         raise BadInput(f"the recipe {recipe} fits none of the selected cases; `samestep list` shows whose it is")
     plan = Plan(cases, mode, recipe=recipe, **settings)
@@ -95,6 +99,16 @@ def make_plan(given: Options, mode: Mode = "sample") -> Plan:
         named = given["benchmark_compare"]
         raise BadInput(f"run {named} timed none of the selected cases; name another, or select its cases")
     return plan
+
+
+def _contestants(workload: Workload, frameworks: list[Framework], styles: list[str]) -> Iterator[tuple[Framework, str]]:
+    """The user's own object comes first. It is what the others are held against, whichever frameworks were named."""
+    if original := workload.network.original:
+        homes = [each for each in frameworks if each.name.partition("@")[0] == original.framework.name]
+        wanted = [each for each in OWN_STYLES if each in (styles or OWN_STYLES[: 2 if homes else 1])]
+        yield from itertools.product(map(original.within, homes or [original.framework]), wanted)
+    for framework in frameworks:
+        yield from ((framework, each) for each in styles or framework.manifest.styles if each not in OWN_STYLES)
 
 
 def _saving_and_comparing(given: Options) -> dict[str, Any]:

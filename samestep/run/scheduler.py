@@ -63,10 +63,10 @@ class Scheduler:
     def prepare(self) -> None:
         """Install everything first, so that no installation runs beside or between timings."""
         earlier, fingerprints = self.journal.earlier() if self.plan.resume else [], Fingerprints(self.plan.places)
-        broken: dict[tuple[str, str, int], Failed] = {}
+        broken: dict[tuple[object, ...], Failed] = {}
         refused = []
         for case in self.plan.cases:
-            key = case.framework.label, case.device, case.nodes
+            key = case.framework.label, case.framework.packages, case.device, case.nodes
             try:
                 with _contained(case):
                     check_support(case)

@@ -1,42 +1,52 @@
 """From --model, --data and their like to workloads: each model with the data that it takes."""
 
+import itertools
 import math
+import os
 import re
+import sys
 from dataclasses import replace
+from functools import cache as remembered
 
 from samestep import catalog, options
-from samestep.data.choosing import choose
-from samestep.data.dataset import Dataset, prepare
-from samestep.data.source import Wanted
+from samestep.data.dataset import Dataset, Misfit
 from samestep.errors import BadInput
-from samestep.importers.model_file import Model, load_model
-from samestep.importers.network import Network
+from samestep.importers.loading import load_model
+from samestep.importers.network import Model, Network
+from samestep.launch.launchers import Places
 from samestep.measure.case import Workload
 from samestep.options import Options, counts, distinct, number, values
+from samestep.results.units import printable
 
 
-def choose_workloads(given: Options, training: bool = False) -> list[Workload]:
-    """A timing doesn't depend on which column is the label, but a `training` must not guess it."""
-    loaded = [load_model(choice) for choice in values(given, "model") or options.DEFAULT_MODELS]
-    models = list({each.file.resolve(): each for each in loaded}.values())
+def choose_workloads(given: Options, training: bool = False, places: Places | None = None) -> list[Workload]:
+    """A timing doesn't depend on which column is the label, but a `training` must not guess it.
+
+    Models are imported here, and the users' code runs in `places`.
+    """
+    packages = options.entries(given, "with")
+    chosen = {os.path.realpath(catalog.models().get(each.lower(), each)): each for each in values(given, "model")}
+    models = [load_model(each, packages, places, _announce) for each in chosen.values() or options.DEFAULT_MODELS]
     distinct("models", [model.name for model in models])
-    sizes = counts(given, "batch_size")
+    sizes, seed = counts(given, "batch_size"), _seed(given)
     workloads, misfits, used = [], [], set()
     for model in models:
-        for choice in values(given, "data") or [_own_data(model)]:
-            dataset = _dataset(model, choice, given)
-            if (kind := dataset.contents.schema.input) != model.input:
-                complaint = f"{model.name} takes {model.input} data, but {dataset.name} is {kind} data"
-                misfits.append((model.name, choice, ": ".join(filter(None, [complaint, dataset.contents.misfit]))))
+        networks = remembered(model.network)
+        for choice, size in itertools.product(values(given, "data") or [_own_data(model)], sizes or [0]):
+            try:
+                dataset = model.dataset(choice, given.get("label"), size or model.training.batch_size)
+            except Misfit as misfit:
+                misfits.append((model.name, choice, f"{model.name} {misfit}"))
                 continue
             if training and dataset.contents.label_doubt:
                 raise BadInput(f"{dataset.name}: {dataset.contents.label_doubt}")
             used |= {model.name, choice}
-            network = model.network(dataset.contents.schema)
-            workloads += [_workload(model, dataset, network, size, given) for size in sizes or [0]]
+            workloads.append(_workload(model, dataset, networks(dataset.contents.schema), size, seed, given))
     for name, choice, complaint in misfits:  # what was asked for by name must be of use
         if choice not in used or (given.get("model") and name not in used):
             raise BadInput(complaint)
+    if packages and not any(each.network.original for each in workloads):
+        raise BadInput("--with adds packages for a model's own code; give one, as in --model net.py:make")
     distinct(
         "datasets",
         [each.dataset.name for each in workloads],
@@ -45,7 +55,12 @@ def choose_workloads(given: Options, training: bool = False) -> list[Workload]:
     return workloads
 
 
-def _workload(model: Model, dataset: Dataset, network: Network, size: int, given: Options) -> Workload:
+def _announce(text: str) -> None:
+    """An import can take a minute, before there is any run whose progress could be shown."""
+    print(f"{printable(text)} …", file=sys.stderr)
+
+
+def _workload(model: Model, dataset: Dataset, network: Network, size: int, seed: int, given: Options) -> Workload:
     count, optimizer = dataset.train.count, model.training.optimizer_record()
     if size > count:
         raise BadInput(
@@ -54,7 +69,8 @@ def _workload(model: Model, dataset: Dataset, network: Network, size: int, given
     size = size or min(count, model.training.batch_size)
     optimizer = replace(optimizer, learning_rate=number(given, "learning_rate", 1e6) or optimizer.learning_rate)
     epochs = max(counts(given, "epochs"), default=0) or model.training.epochs_of(math.ceil(count / size))
-    return Workload(model, dataset, network, optimizer, size, epochs, _seed(given))
+    network.graph_for(size)  # a size that the model can't take is bad input, and not a failed case
+    return Workload(model, dataset, network, optimizer, size, epochs, seed)
 
 
 def _seed(given: Options) -> int:
@@ -64,15 +80,8 @@ def _seed(given: Options) -> int:
 
 
 def _own_data(model: Model) -> str:
-    if not (data := model.training.data):
+    if not (data := model.own_data):
         raise BadInput(f"{model.name} has no data of its own; give it some with --data")
     return (
         data if data in catalog.datasets() or not (model.file.parent / data).exists() else str(model.file.parent / data)
-    )
-
-
-def _dataset(model: Model, choice: str, given: Options) -> Dataset:
-    name, source = choose(choice, given.get("label"))
-    return prepare(
-        name, source, Wanted(model.input, model.pretrained.size if model.pretrained else None, model.regression)
     )

@@ -14,6 +14,9 @@ from samestep.graph.records import Array, Graph, Tensors
 
 __all__ = ["Array", "Cluster", "Job", "MakeTrainer", "Optimizer", "Predictor", "Setup", "State", "Tensors", "Trainer"]
 
+OWN_STYLES = ("original", "compiled")
+"""These train the user's own object."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Setup:
@@ -27,6 +30,17 @@ class Setup:
     nodes: int = 1
 
 
+@dataclass(frozen=True)
+class Origin:
+    """Where the user's own model is."""
+
+    file: str
+    function: str  # nothing for a model that is a file
+    folder: str  # in which their code runs
+    loss: str = ""  # as a model file names it; nothing where the model computes its own
+    class_axis: int = 1
+
+
 @dataclass(frozen=True, kw_only=True)
 class Job(Setup):
     """What to compute. The graph has had the rewrites that the manifest and the recipe name."""
@@ -34,6 +48,7 @@ class Job(Setup):
     graph: Graph
     optimizer: Optimizer
     batch_size: int  # on this node
+    origin: Origin | None = None  # in the OWN_STYLES, whose graph has had no rewrite and only gives names and shapes
 
     @property
     def shards(self) -> int:
@@ -88,6 +103,24 @@ class Adapter(Protocol):
 
     def predictor(self, job: Job, weights: Tensors) -> Predictor:
         """The graph has outputs, and neither a loss nor dropout."""
+
+
+class Importer(Protocol):
+    """The class of that name in a framework's `importing` package, made from an Origin. It raises BadInput."""
+
+    batch_size: int
+    inputs: Tensors  # the batch that came with the model, if any, by the graph's names and types
+    targets: Array | None
+    loss: str  # where the model names one
+    channels_last: bool
+    aliases: dict[str, str]  # further names of shared weights, and their first
+    notes: list[str]
+
+    def graph(self, batch_size: int) -> Graph:
+        """By `building.forward`, or with the model's own loss."""
+
+    def weights(self) -> Tensors:
+        """The graph's, and whatever else the user's object needs to load them."""
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import contextlib
 import gc
 import importlib
 import importlib.metadata
+import json
 import os
 import platform
 import re
@@ -19,7 +20,7 @@ from typing import Any
 
 import numpy as np
 
-from samestep.errors import Failed
+from samestep.errors import BadInput, Failed
 from samestep.graph.records import Graph, frozen
 from samestep.worker.boot import load_package
 from samestep.worker.contract import (
@@ -27,9 +28,11 @@ from samestep.worker.contract import (
     Array,
     Cluster,
     Engine,
+    Importer,
     Job,
     MakeTrainer,
     Optimizer,
+    Origin,
     Predictor,
     Setup,
     State,
@@ -38,6 +41,7 @@ from samestep.worker.contract import (
 )
 from samestep.worker.cpu_time import cpu_seconds
 from samestep.worker.files import Examples, load_state, load_tensors, save_state, save_tensors, whole_batches
+from samestep.worker.user_code import Reads
 
 VARIED_BATCHES = 8  # that a predictor's timed calls take in turn
 
@@ -54,6 +58,7 @@ class Session:
     steps: int
     predictor: Predictor
     predicted: Graph
+    importer: Importer
 
     def start(self, folder: str, setup: dict[str, Any]) -> dict[str, Any]:
         """Import the framework."""
@@ -73,6 +78,28 @@ class Session:
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
         engine: Engine = importlib.import_module("_samestep_adapter.distributed")
         self.make_trainer = engine.join(self.setup, Cluster(**cluster))
+
+    def import_model(self, origin: dict[str, Any], size: int | None, folder: str) -> list[str] | str:
+        """Write the graph at this batch size, or else at its own with all that describes the model.
+
+        Returns the files that were read on the way, or a complaint about the model.
+        """
+        try:
+            if not hasattr(self, "importer"):
+                self.reads = Reads()
+                self.importer = importlib.import_module("_samestep_adapter.importing").Importer(Origin(**origin))
+            importer, into = self.importer, Path(folder)
+            (into / "graph.json").write_text(json.dumps(importer.graph(size or importer.batch_size).to_json()))
+        except BadInput as error:
+            return str(error)
+        if size:
+            return []
+        save_tensors(into / "weights", importer.weights())
+        save_tensors(into / "batch", importer.inputs)
+        save_tensors(into / "targets", {} if importer.targets is None else {"targets": importer.targets})
+        fields = "batch_size", "loss", "channels_last", "aliases", "notes"
+        (into / "description.json").write_text(json.dumps({name: getattr(importer, name) for name in fields}))
+        return [origin["file"], *self.reads.files()]
 
     def packages(self) -> list[str]:
         return sorted({f"{each.name}=={each.version}" for each in importlib.metadata.distributions()})
@@ -159,9 +186,11 @@ class Session:
         # Linux's ru_maxrss starts from the parent's peak.
         return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
-    def _job(self, graph: dict[str, Any], optimizer: dict[str, Any], batch_size: int) -> Job:
-        record = Optimizer(**frozen(optimizer))
-        return Job(**vars(self.setup), graph=Graph.from_json(graph), optimizer=record, batch_size=batch_size)
+    def _job(self, graph: dict[str, Any], optimizer: dict[str, Any], batch_size: int, origin: Any) -> Job:
+        record, own = Optimizer(**frozen(optimizer)), origin and Origin(**origin)
+        return Job(
+            **vars(self.setup), graph=Graph.from_json(graph), optimizer=record, batch_size=batch_size, origin=own
+        )
 
     def _batches(self, examples: Examples) -> tuple[Callable[[Array], Tensors], Array]:
         """What reads a batch for the predictor, and the numbers of each batch's examples."""

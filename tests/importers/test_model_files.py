@@ -4,7 +4,7 @@ from samestep import catalog
 from samestep.data.schema import Schema
 from samestep.errors import BadInput
 from samestep.graph.cost import parameters, training_flops
-from samestep.importers.model_file import load_model
+from samestep.importers.loading import load_model
 from samestep.results.runs import load_run
 from samestep.run.workloads import choose_workloads
 
