@@ -6,22 +6,19 @@ import os
 import mxnet as mx
 
 from samestep.errors import Unavailable
-from samestep.worker.contract import Array, Job, Predictor, Trainer, Weights
+from samestep.worker.contract import Job, Predictor, Setup, Tensors, Trainer
 
-from .network import Network, channels_first
-from .stock import Stock
-from .tuned import Tuned
+from . import stock, tuned
 
 
-def prepare(job: Job) -> dict[str, str]:
-    mx.random.seed(0)
-    return {"version": mx.__version__} | (_prepare_gpu(job) if job.device == "gpu" else {})
+def prepare(setup: Setup) -> dict[str, str]:
+    return {"version": mx.__version__} | (_prepare_gpu(setup) if setup.device == "gpu" else {})
 
 
-def _prepare_gpu(job: Job) -> dict[str, str]:
+def _prepare_gpu(setup: Setup) -> dict[str, str]:
     if not mx.runtime.Features().is_enabled("CUDNN"):
         raise Unavailable("this MXNet is a CPU-only build; install mxnet-cu117 in its place")
-    if job.precision == "tf32":
+    if setup.precision == "tf32":
         del os.environ["NVIDIA_TF32_OVERRIDE"]  # MXNet has no switch of its own
     if not mx.context.num_gpus():
         raise Unavailable("MXNet sees no GPU; check nvidia-smi and CUDA_VISIBLE_DEVICES")
@@ -35,20 +32,9 @@ def _prepare_gpu(job: Job) -> dict[str, str]:
     }
 
 
-def trainer(job: Job, weights: Weights, inputs: Array, labels: Array) -> Trainer:
-    style = Stock if job.style == "stock" else Tuned
-    return style(job, weights, *converted(job, inputs, labels))
+def trainer(job: Job, weights: Tensors, examples: Tensors) -> Trainer:
+    return (stock.Stock if job.style == "stock" else tuned.Tuned)(job, weights, examples)
 
 
-def converted(job: Job, inputs: Array, labels: Array) -> tuple[Array, Array]:
-    """In place, batch by batch, because a second copy of all the images can take gigabytes."""
-    batches = inputs.reshape(-1, job.batch_size, *inputs.shape[1:])
-    for batch in batches:
-        batch.reshape(-1)[:] = channels_first(batch).reshape(-1)
-    return inputs.reshape(-1, *channels_first(batches[0]).shape[1:]), labels.astype("float32")
-
-
-def predictor(job: Job, weights: Weights) -> Predictor:
-    network = Network(job, weights, training=False)
-    network.hybridize(job.style == "tuned", static_alloc=True, static_shape=True)
-    return network.predict
+def predictor(job: Job, weights: Tensors) -> Predictor:
+    return (stock.predictor if job.style == "stock" else tuned.predictor)(job, weights)

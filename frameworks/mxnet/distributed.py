@@ -1,25 +1,31 @@
-"""Several nodes: the dist_sync parameter server. Each node runs a worker and a server, and the first the scheduler."""
+"""Several nodes: the dist_sync parameter server. Each node runs a worker and a server, and the first the scheduler.
+
+The servers add up the gradients and every worker takes the step, since a server neither sees all of a model's
+gradients, to clip them, nor gives its moments back. Only sparse embeddings are updated on the servers.
+"""
 
 import multiprocessing
 import os
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import mxnet as mx
-from mxnet import gluon, nd
+from mxnet import nd
 from mxnet.kvstore import KVStore
 from mxnet.kvstore.kvstore_server import KVStoreServer
 
-from samestep.worker.contract import Array, Cluster, Job, MakeTrainer, Trainer, Weights
+from samestep.graph.source import program
+from samestep.worker.contract import Cluster, Job, MakeTrainer, Setup, State, Tensors, Trainer
 
-from .adapter import converted
-from .optimizers import optimizer
+from .operators import Operators
 from .stock import Stock
 from .tuned import Tuned
 
-KEYS_PER_MODEL = 10_000
+KEYS_PER_MODEL = 100_000
 
 
-def join(job: Job, cluster: Cluster) -> MakeTrainer:
+def join(setup: Setup, cluster: Cluster) -> MakeTrainer:
     worker, server, scheduler = cluster.ports[cluster.rank]
     os.environ.update(
         DMLC_NUM_WORKER=str(cluster.size),
@@ -32,7 +38,6 @@ def join(job: Job, cluster: Cluster) -> MakeTrainer:
     for role, port in [("server", server), ("scheduler", scheduler)][: 1 if cluster.rank else 2]:
         multiprocessing.get_context("fork").Process(target=_serve, args=(role, port), daemon=True).start()
     os.environ.update(DMLC_ROLE="worker", PORT=str(worker))
-    mx.random.seed(cluster.rank)
     return partial(_trainer, Store(mx.kv.create("dist_sync")))
 
 
@@ -59,56 +64,79 @@ class Store(KVStore):
         super().pushpull(self.first + key, *arguments, **options)
 
 
-def _trainer(store: Store, job: Job, weights: Weights, inputs: Array, labels: Array) -> Trainer:
+class OnServers(mx.optimizer.Optimizer):
+    """Keeps the sum that it is sent. With a learning rate, it takes a step of SGD if that sum is sparse."""
+
+    def update(self, index: int, weight: nd.NDArray, grad: nd.NDArray, state: None) -> None:
+        if self.lr and grad.stype == "row_sparse":
+            nd.sgd_update(weight, grad, lr=self.lr, out=weight)
+        else:
+            grad.copyto(weight)
+
+
+def _trainer(store: Store, job: Job, weights: Tensors, examples: Tensors) -> Trainer:
     store.begin()
-    style = ParallelStock if job.style == "stock" else ParallelTuned
-    return style(store, job, weights, *converted(job, inputs, labels))
-
-
-class ParallelStock(Stock):
-    def __init__(self, store: Store, job: Job, weights: Weights, inputs: Array, labels: Array) -> None:
-        super().__init__(job, weights, inputs, labels)
-        on_servers = optimizer(job.optimizer)
-        on_servers.rescale_grad = 1 / store.num_workers  # `step` divides by this node's share of the batch
-        # A Trainer would copy the first node's other parameters to all, and with them its dropout masks.
-        learnt = [each for each in self.network.collect_params().values() if each.grad_req != "null"]
-        self.trainer = gluon.Trainer(learnt, on_servers, kvstore=store)
+    if job.style == "stock":
+        return Stock(job, weights, examples, store, store.rank)
+    return ParallelTuned(job, weights, examples, store)
 
 
 class ParallelTuned(Tuned):
-    """The servers update the weights. Of an embedding, a node pulls just the rows that its next batch uses."""
+    """Of a sparse embedding, a node pushes its batch's rows, and pulls just those that its next batch reads."""
 
-    def __init__(self, store: Store, job: Job, weights: Weights, inputs: Array, labels: Array) -> None:
-        super().__init__(job, weights, inputs, labels)
-        self.store = store
-        on_servers = optimizer(job.optimizer)
-        on_servers.rescale_grad = 1 / (job.batch_size * store.num_workers)
-        store.set_optimizer(on_servers)
-        learnt = [(key, *pair) for key, pair in enumerate(self.graph.learnt)]
-        for key, weight, gradient in learnt:
-            store.init(store.first + key, weight.tostype(gradient.stype))
-        self.dense = [each for each in learnt if each[2].stype == "default"]
-        self.sparse = [each for each in learnt if each[2].stype != "default"]
+    def __init__(self, job: Job, weights: Tensors, examples: Tensors, store: Store) -> None:
+        super().__init__(job, weights, examples, store.rank)
+        self.store, graph = store, self.program.graph
+        lookups = dict(node.inputs for node in graph.nodes if node.operator == "lookup")
+        self.tables = {graph.parameters.index(name): self.arrays[name] for name in lookups}
+        self.dense = {key: each for key, each in enumerate(self.operands) if key not in self.tables}
+        if lookups:  # the part of the graph that computes their tokens, which is mostly none
+            self.eager = Operators(nd)
+            self.tokens = program(replace(graph, outputs=(*lookups.values(),), loss="", updates={}), self.eager)
+        for key, (weight, _, _) in enumerate(self.operands):
+            store.init(store.first + key, _all_rows(weight) if key in self.tables else weight)
+        self._serve(job.optimizer.learning_rate)
 
-    def train(self, start: int, steps: int) -> float:
-        totals = nd.zeros(self.job.batch_size)
-        for inputs, labels in self.batches[start : start + steps]:
-            self._pull_rows(inputs)
-            nd.elemwise_add(totals, self.graph.run(inputs, labels), out=totals)
-            for key, _, gradient in self.sparse:
-                self.store.push(self.store.first + key, gradient)
-            for key, weight, gradient in self.dense:
-                self.store.pushpull(key, gradient, out=weight)
+    def _gradients(self, batch: Sequence[nd.NDArray]) -> nd.NDArray:
+        if self.tables:
+            inputs = dict(zip(self.inputs, batch, strict=True))
+            tokens = self.tokens.forward(self.eager, self.arrays, *map(inputs.get, self.tokens.graph.inputs))
+            for key, rows in zip(self.tables, tokens, strict=True):
+                self._pull(key, rows)
+        return super()._gradients(batch)
+
+    def _update(self) -> None:
+        for key in self.tables:
+            self.store.push(self.store.first + key, self.gradients[key])
+        for key in self.dense:
+            self.store.pushpull(key, self.gradients[key])
+        self.update.begin(self.gradients)
+        for operands in self.dense.values():
+            self.update.apply(*operands)
+
+    def state(self) -> State:
+        for key, table in self.tables.items():
+            self._pull(key, nd.arange(len(table), dtype="int32"))
+        return super().state()
+
+    def load(self, state: State) -> None:
+        super().load(state)
+        self._serve(0)
+        for key, table in self.tables.items():
+            self.store.push(self.store.first + key, _all_rows(table.zeros_like() if self.rank else table))
         nd.waitall()
-        return float(totals.asnumpy().mean()) / steps
+        self._serve(self.job.optimizer.learning_rate)
 
-    def weights(self) -> Weights:
-        for _, table, _ in self.sparse:
-            self._pull_rows(nd.arange(len(table), dtype="int32"))
-        return super().weights()
+    def _serve(self, learning_rate: float) -> None:
+        if self.tables:  # or the servers add up by themselves, without calling Python
+            self.store.set_optimizer(OnServers(learning_rate=learning_rate / self.job.nodes))
 
-    def _pull_rows(self, tokens: nd.NDArray) -> None:
-        for key, table, _ in self.sparse:
-            rows = nd.sparse.zeros("row_sparse", table.shape)
-            self.store.row_sparse_pull(self.store.first + key, out=rows, row_ids=tokens)
-            table[rows.indices] = rows.data
+    def _pull(self, key: int, tokens: nd.NDArray) -> None:
+        rows = nd.sparse.zeros("row_sparse", self.tables[key].shape)
+        self.store.row_sparse_pull(self.store.first + key, out=rows, row_ids=tokens)
+        self.tables[key][rows.indices] = rows.data
+
+
+def _all_rows(table: nd.NDArray) -> nd.NDArray:
+    """`tostype` would leave out the rows of zeros, and a server finds a row by its place."""
+    return nd.sparse.row_sparse_array((table, nd.arange(len(table), dtype="int64")), table.shape)

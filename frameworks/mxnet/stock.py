@@ -1,40 +1,57 @@
 """Training as in Gluon's crash course: DataLoader, autograd and Trainer."""
 
+from typing import Any
+
 from mxnet import autograd, gluon, nd
 
-from samestep.worker.contract import Array, Job, Weights
+from samestep.worker.contract import Job, Predictor, Tensors
 
-from .network import Network
-from .optimizers import optimizer
-
-
-def loss_function(job: Job) -> gluon.loss.Loss:
-    return gluon.loss.SigmoidBinaryCrossEntropyLoss() if job.binary else gluon.loss.SoftmaxCrossEntropyLoss()
+from .operators import Operators
+from .optimizers import SGD, Adam
+from .training import Training, context, for_mxnet, on_device, written
 
 
-class Stock:
-    def __init__(self, job: Job, weights: Weights, inputs: Array, labels: Array) -> None:
-        self.job, self.inputs, self.labels = job, inputs, labels
-        self.network, self.loss = Network(job, weights), loss_function(job)
-        self.trainer = gluon.Trainer(self.network.collect_params(), optimizer(job.optimizer))
+class Stock(Training):
+    def __init__(self, job: Job, weights: Tensors, examples: Tensors, store: Any = None, rank: int = 0) -> None:
+        super().__init__(job, Operators(nd), weights, rank)
+        optimizer = (SGD if job.optimizer.kind == "sgd" else Adam)(self.update)
+        self.trainer = gluon.Trainer(self.parameters, optimizer, kvstore=store, update_on_kvstore=False)
+        self.feed(examples)
 
-    def step(self, inputs: nd.NDArray, labels: nd.NDArray) -> float:
-        context = self.network.context
-        with autograd.record():
-            losses = self.loss(self.network(inputs.as_in_context(context)), labels.as_in_context(context))
-        losses.backward()
-        self.trainer.step(self.job.batch_size)
-        return float(losses.mean().asscalar())
+    def feed(self, examples: Tensors) -> None:
+        self.examples = [for_mxnet(examples[name]) for name in self.program.graph.inputs]
+
+    def use_dropout(self, on: bool) -> None:
+        self.table.dropping = on
 
     def train(self, start: int, steps: int) -> float:
-        rows = self.job.rows(start, steps)
-        dataset = gluon.data.ArrayDataset(self.inputs[rows], self.labels[rows])
-        total = sum(self.step(*batch) for batch in gluon.data.DataLoader(dataset, self.job.batch_size))
+        dataset = gluon.data.ArrayDataset(*(each[self.job.rows(start, steps)] for each in self.examples))
+        loader = gluon.data.DataLoader(dataset, self.job.batch_size)
+        total = sum(self._step(batch if len(self.examples) > 1 else [batch]) for batch in loader)
         nd.waitall()
         return total / steps
 
-    def weights(self) -> Weights:
-        return self.network.weights()
+    def _step(self, batch: list[nd.NDArray]) -> float:
+        batch = [each.as_in_context(self.context) for each in batch]
+        with self.context, autograd.record():
+            loss, statistics = self.program.forward(self.table, self.arrays, *batch)
+        loss.backward()
+        self.trainer.allreduce_grads()  # the first half of `step`, since clipping comes between the two
+        self.update.begin(self.gradients)
+        self.trainer.update(self.job.nodes)
+        for name in self.computed:
+            statistics[name].copyto(self.arrays[name])
+        return float(loss.asscalar())
 
-    def device(self) -> str:
-        return self.network.device()
+
+def predictor(job: Job, weights: Tensors) -> Predictor:
+    table = Operators(nd)
+    program = written(job, table)
+    arrays = on_device(job, weights | program.constants)
+
+    def predict(batch: Tensors) -> list[Any]:
+        inputs = on_device(job, {name: batch[name] for name in program.graph.inputs})
+        with context(job):
+            return [each.asnumpy() for each in program.forward(table, arrays, *inputs.values())]
+
+    return predict

@@ -1,95 +1,89 @@
-"""The network and its loss as one static graph, bound once to its memory, on resident data."""
+"""The model and its loss as one static graph, bound once to its memory, on resident data."""
 
-import math
+from collections.abc import Sequence
 
+import numpy as np
 from mxnet import nd, sym
 
-from samestep.worker.contract import Array, Job, Optimizer, Weights
+from samestep.graph.records import Graph
+from samestep.worker.contract import Array, Job, Predictor, Tensors
 
-from .network import Network
-from .optimizers import BETA1, BETA2, adam_epsilon
+from .fused import DROPPING, Fused
+from .tracing import traced
+from .training import Training, context, for_mxnet, on_device, written
 
 
-class Graph:
-    """The forward and backward pass of one batch. The gradients are those of the summed loss."""
+def _inputs(job: Job, graph: Graph) -> dict[str, nd.NDArray]:
+    """Where a bound graph reads its batch."""
+    return on_device(job, {name: np.zeros(graph.shape(name), graph.tensors[name].dtype) for name in graph.inputs})
 
-    def __init__(self, network: Network, inputs: nd.NDArray, labels: nd.NDArray) -> None:
-        self.inputs, self.labels = inputs.copy(), labels.copy()
-        logits, truth = network(sym.var("inputs")), sym.var("labels")
-        if network.job.binary:
-            logits = logits.reshape(-1)
-            losses = sym.Activation(logits, "softrelu") - logits * truth
-        else:
-            losses = -sym.pick(sym.log_softmax(logits), truth)
-        parameters = network.collect_params()
-        arrays = {name: each.data() for name, each in parameters.items()}
-        gradients = {name: each.grad() for name, each in parameters.items() if each.grad_req != "null"}
-        self.learnt = [(arrays[name], gradient) for name, gradient in gradients.items()]
-        self.executor = sym.make_loss(losses).bind(
-            network.context,
-            args=arrays | {"inputs": self.inputs, "labels": self.labels},
+
+class Tuned(Training):
+    def __init__(self, job: Job, weights: Tensors, examples: Tensors, rank: int = 0) -> None:
+        super().__init__(job, Fused(), weights, rank)
+        self.inputs, self.dropping = _inputs(job, self.program.graph), nd.ones(1, self.context)
+        loss, statistics = traced(self.program, self.table)
+        results = sym.Group([sym.make_loss(loss), *(sym.stop_gradient(statistics[name]) for name in self.computed)])
+        gradients = {each.name: each.grad() for each in self.parameters}
+        self.executor = results.bind(
+            self.context,
+            args=self.arrays | self.inputs | {DROPPING: self.dropping},
             args_grad=gradients,
             grad_req=dict.fromkeys(gradients, "write"),
-            aux_states=arrays,
+            aux_states=self.arrays,
         )
-
-    def run(self, inputs: nd.NDArray, labels: nd.NDArray) -> nd.NDArray:
-        """Fill the gradients, and return each example's loss in an array that the next call overwrites."""
-        inputs.copyto(self.inputs)
-        labels.copyto(self.labels)
-        (losses,) = self.executor.forward(is_train=True)
-        self.executor.backward()
-        return losses
-
-
-class Update:
-    """MXNet's update operators, without the bookkeeping of its Optimizer classes."""
-
-    def __init__(self, spec: Optimizer, learnt: list[tuple[nd.NDArray, nd.NDArray]], batch_size: int) -> None:
-        self.spec, self.steps = spec, 0
-        self.settings = {"lr": spec.learning_rate, "rescale_grad": 1 / batch_size}
-        if spec.kind == "adam":
-            self.operator, states = nd.adam_update, 2
-            self.settings |= {"beta1": BETA1, "beta2": BETA2}
-        elif spec.momentum:
-            self.operator, states = nd.sgd_mom_update, 1
-            self.settings["momentum"] = spec.momentum
-        else:
-            self.operator, states = nd.sgd_update, 0
         self.operands = [
-            (weight, gradient, *(weight.zeros_like() for _ in range(states))) for weight, gradient in learnt
+            (each.data(), each.grad(), moments)
+            for each, moments in zip(self.parameters, self.update.moments, strict=True)
         ]
+        self.feed(examples)
+        self.losses = nd.zeros(len(self.batches), self.context)
+        self.places = [self.losses[number : number + 1] for number in range(len(self.batches))]
 
-    def apply(self) -> None:
-        self.steps += 1
-        if self.spec.kind == "adam":
-            correction = math.sqrt(1 - BETA2**self.steps) / (1 - BETA1**self.steps)
-            self.settings |= {"lr": self.spec.learning_rate * correction, "epsilon": adam_epsilon(self.steps)}
-        for operands in self.operands:
-            self.operator(*operands, out=operands[0], **self.settings)
-
-
-class Tuned:
-    def __init__(self, job: Job, weights: Weights, inputs: Array, labels: Array) -> None:
-        self.job, self.network = job, Network(job, weights)
+    def feed(self, examples: Tensors) -> None:
         resident = [
-            nd.from_numpy(each.reshape(-1, job.batch_size, *each.shape[1:])).as_in_context(self.network.context)
-            for each in (inputs, labels)
+            nd.from_numpy(for_mxnet(examples[name]).reshape(-1, *each.shape)).as_in_context(self.context)
+            for name, each in self.inputs.items()
         ]
         self.batches = list(zip(*resident, strict=True))
-        self.graph = Graph(self.network, *self.batches[0])
-        self.update = Update(job.optimizer, self.graph.learnt, job.batch_size)
+        nd.waitall()
+
+    def use_dropout(self, on: bool) -> None:
+        self.dropping[:] = float(on)
 
     def train(self, start: int, steps: int) -> float:
-        totals = nd.zeros(self.job.batch_size, self.network.context)
-        for batch in self.batches[start : start + steps]:
-            nd.elemwise_add(totals, self.graph.run(*batch), out=totals)
-            self.update.apply()
+        for number in range(start, start + steps):
+            self._gradients(self.batches[number]).copyto(self.places[number])
+            self._update()
         nd.waitall()
-        return float(totals.asnumpy().mean()) / steps
+        return float(self.losses[start : start + steps].asnumpy().mean(dtype=np.float64))
 
-    def weights(self) -> Weights:
-        return self.network.weights()
+    def _gradients(self, batch: Sequence[nd.NDArray]) -> nd.NDArray:
+        """Returns the loss, in an array that the next call overwrites."""
+        for source, target in zip(batch, self.inputs.values(), strict=True):
+            source.copyto(target)
+        loss, *statistics = self.executor.forward(is_train=True)
+        self.executor.backward()
+        for name, new in zip(self.computed, statistics, strict=True):
+            new.copyto(self.arrays[name])
+        return loss
 
-    def device(self) -> str:
-        return self.network.device()
+    def _update(self) -> None:
+        self.update.begin(self.gradients)
+        for operands in self.operands:
+            self.update.apply(*operands)
+
+
+def predictor(job: Job, weights: Tensors) -> Predictor:
+    table = Fused()
+    program = written(job, table)
+    arrays, inputs = on_device(job, weights | program.constants), _inputs(job, program.graph)
+    outputs = sym.Group(traced(program, table))
+    executor = outputs.bind(context(job), args=arrays | inputs, grad_req="null", aux_states=arrays)
+
+    def predict(batch: Tensors) -> list[Array]:
+        for name, target in inputs.items():
+            target[:] = for_mxnet(batch[name])
+        return [each.asnumpy() for each in executor.forward()]
+
+    return predict
