@@ -4,6 +4,7 @@ import os
 import statistics
 
 import paddle
+from paddle import nn
 
 from samestep.worker.contract import Cluster, Job, MakeTrainer, Setup, Tensors
 
@@ -26,12 +27,20 @@ def join(setup: Setup, cluster: Cluster) -> MakeTrainer:
     return ParallelStock if setup.style == "stock" else ParallelTuned
 
 
+def distribute(network: nn.Layer) -> nn.Layer:
+    """A transposed weight's gradient is a view, and `DataParallel` would leave its average in a copy."""
+    for parameter in network.parameters(include_sublayers=False):
+        if parameter.ndim > 1:
+            parameter.register_hook(lambda gradient: gradient.contiguous())
+    return paddle.DataParallel(network)
+
+
 class ParallelStock(Training):
     """The loop of Paddle's guide to data parallelism. `Model.fit` distributes on GPUs only."""
 
     def __init__(self, job: Job, weights: Tensors, examples: Tensors) -> None:
         super().__init__(job, weights, examples, Operators())
-        self.model = paddle.DataParallel(self.network)
+        self.model = distribute(self.network)
 
     def train(self, start: int, steps: int) -> float:
         examples, losses = Examples(self.examples, self.job.rows(start, steps)), []
@@ -47,4 +56,4 @@ class ParallelStock(Training):
 class ParallelTuned(Tuned):
     def __init__(self, job: Job, weights: Tensors, examples: Tensors) -> None:
         super().__init__(job, weights, examples)
-        self.forward = paddle.DataParallel(self.network)
+        self.forward = distribute(self.network)
