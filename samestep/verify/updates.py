@@ -17,6 +17,7 @@ from samestep.verify.tolerance import FORMULA
 NOISE_MARGIN = 4  # times what the reference's own disturbance does
 VANISHED_MARGIN = 100  # where that is all there is: a long sum of terms that cancel rounds worse than its terms do
 FAINT = 0.1  # a tensor is unchecked if its gradient could be wrong by this share unnoticed
+BETA_ROUNDING = 1e-6, 1e-4  # of 1 - beta in float32. It shows where weight decay outweighs the gradient
 CHUNK = 2**15  # elements, so that the arithmetic stays in the cache
 
 
@@ -73,22 +74,22 @@ class Expected:
             rows = (self.occurrences[name] > 0) | gradient.any(1) | (arrays[1] != arrays[2]).any(1)
             arrays = [each[rows] for each in arrays]
             roundings = np.maximum(2, np.sqrt(self.occurrences[name][rows], dtype=np.float32))[:, None]
-        squares, largest = np.zeros(4), self.tolerance * size
+        squares, largest = np.zeros(5), self.tolerance * size
         for gradient, *tensors, ulps in _chunks(*arrays, np.broadcast_to(roundings, arrays[0].shape)):
             (weight, *moments), (new_weight, *new_moments) = np.split(np.array(tensors, np.float64), 2)
             gradient = optimizer.decayed(weight, clipping * gradient.astype(np.float64))
             wanted = optimizer.updated(weight, gradient, new_moments, before.steps + 1)
             of_moments = map(excess, new_moments, optimizer.moved(moments, gradient), moments)
-            parts = norm(wanted - weight), excess(new_weight, wanted, weight, ulps), *of_moments
+            parts = norm(gradient), norm(wanted - weight), excess(new_weight, wanted, weight, ulps), *of_moments
             squares[: len(parts)] += np.square(parts)
             largest = max(largest, np.abs(gradient).max())
-        update, weight_error, first_error, second_error = np.sqrt(squares)
+        decayed, update, weight_error, first_error, second_error = np.sqrt(squares)
         if not optimizer.moments:
             return share(weight_error, max(update, optimizer.learning_rate * size))
         first, second = (1, 1) if optimizer.kind == "sgd" else (1 - beta for beta in optimizer.betas)
         return max(
-            share(first_error, first * size),
-            share(second_error, second * 2 * largest * size),
+            share(first_error, first * max(size, decayed * BETA_ROUNDING[0] / self.tolerance)),
+            share(second_error, second * 2 * largest * max(size, decayed * BETA_ROUNDING[1] / self.tolerance)),
             share(weight_error, update) * self.tolerance / FORMULA,
         )
 

@@ -21,6 +21,7 @@ NORMS = ("batch_norm", "layer_norm", "group_norm", "rms_norm")
 PRODUCTS = ("linear", "conv", "conv_transpose")
 AFFINE = (*PRODUCTS, *NORMS, "fixed_batch_norm")  # their second input multiplies, and their third is added
 QUIET = 0.03  # the size of a norm's input, so that its epsilon matters
+GELU_TAIL = -2.0  # where its exact and its tanh form differ by the largest share that still has a gradient
 NUDGE = 0.25  # how far a bias may move, in its layer's size
 
 
@@ -36,7 +37,7 @@ def verification_weights(graph: Graph, own: Tensors, batches: Sequence[Tensors],
         tuning.resize(node, values)
         if node.operator == "batch_norm":
             tuning.near_statistics(node, values[0])
-        tuning.avoid_kinks(node, values)
+        tuning.shift(node, values)
         unread.subtract(node.inputs)
         values = [{name: array for name, array in each.items() if unread[name]} for each in values]
     return tuning.weights
@@ -161,23 +162,18 @@ class _Tuning:
             if name in self.weights:
                 self.weights[name] = array.astype(np.float32)
 
-    def avoid_kinks(self, node: Node, values: list[Tensors]) -> None:
-        """If this node's output goes to a kink, move each channel into the widest gap between its values."""
+    def shift(self, node: Node, values: list[Tensors]) -> None:
+        """Move the channels of an activation's input to where that activation is best checked."""
         output = node.outputs[0]
-        readers = [each for each in self.readers[output] if each.operator in KINKS]
+        readers = [each for each in self.readers[output] if each.operator in (*KINKS, "gelu")]
         if not readers or output not in values[0] or not (found := self._bias(node)):
             return
         name, axis = found
-        kinks = [each.settings.get(str(kink), kink) for each in readers for kink in KINKS[each.operator]]
-        rows = np.concatenate(
-            [np.moveaxis(each[output], axis, 0).reshape(self.weights[name].size, -1) for each in values], 1
-        )
-        reach = NUDGE * _size(rows)
-        forbidden = np.sort(np.concatenate([kink - rows for kink in kinks], 1).clip(-reach, reach))
-        forbidden = np.pad(forbidden, ((0, 0), (1, 1)), constant_values=(-reach, reach))
-        widest = np.diff(forbidden).argmax(1)[:, None]
-        shift = np.take_along_axis(forbidden, np.hstack([widest, widest + 1]), 1).mean(1)
-        self.weights[name] += shift.reshape(self.weights[name].shape).astype(np.float32)
+        bias = self.weights[name]
+        rows = np.concatenate([np.moveaxis(each[output], axis, 0).reshape(bias.size, -1) for each in values], 1)
+        kinks = [each.settings.get(str(kink), kink) for each in readers for kink in KINKS.get(each.operator, ())]
+        shift = _widest_gaps(rows, kinks) if kinks else np.full(len(rows), GELU_TAIL * min(1, _size(rows)))
+        bias += shift.reshape(bias.shape).astype(np.float32)
         for each in values:
             each[output] = each[output] + shift.reshape(-1, *[1] * (each[output].ndim - 1 - axis))
 
@@ -197,6 +193,15 @@ class _Tuning:
             if alone and term in self.makers and (found := self._bias(self.makers[term])):
                 return found
         return None
+
+
+def _widest_gaps(rows: Array, kinks: Sequence[float]) -> Array:
+    """For each row, the small shift after which its values are farthest from every kink."""
+    reach = NUDGE * _size(rows)
+    forbidden = np.sort(np.concatenate([kink - rows for kink in kinks], 1).clip(-reach, reach))
+    forbidden = np.pad(forbidden, ((0, 0), (1, 1)), constant_values=(-reach, reach))
+    widest = np.diff(forbidden).argmax(1)[:, None]
+    return np.take_along_axis(forbidden, np.hstack([widest, widest + 1]), 1).mean(1)
 
 
 def _size(array: Array) -> float:

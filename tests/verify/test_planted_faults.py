@@ -98,6 +98,8 @@ def test_a_fault_in_a_full_size_model_is_refused(planted, fault, model, reason):
     }.items(),
 )
 def test_a_fault_in_a_model_of_the_users_own_is_refused(planted, own_model, fault, reason):
+    if reason == IN_BLOCK:  # Adam's count of its steps would give a skipped one away even sooner
+        own_model.write_text(OWN_MODEL.replace('optimizer = "adamw"', "momentum = 0.9"))
     assert_refused(planted(fault, own_model), reason)
 
 
