@@ -57,8 +57,9 @@ class Store(KVStore):
     def begin(self) -> None:
         self.first += KEYS_PER_MODEL
 
-    def broadcast(self, key: int, *arguments: object) -> None:
-        super().broadcast(self.first + key, *arguments)
+    def broadcast(self, key: int, value: nd.NDArray, out: object) -> None:
+        """The nodes have the same weights already, and a pull could be overtaken by the first gradient's push."""
+        self.init(self.first + key, value)
 
     def pushpull(self, key: int, *arguments: object, **options: object) -> None:
         super().pushpull(self.first + key, *arguments, **options)
