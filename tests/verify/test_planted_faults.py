@@ -23,7 +23,7 @@ clip_norm = 0.5
 batch_size = 32
 """
 
-IN_BLOCK, AFTERWARDS = r"in a block of \d+ steps", r"after [\d,]+ steps, on batch"
+IN_BLOCK, AFTERWARDS = r"in a block of [\d,]+ steps", r"after [\d,]+ steps, on batch"
 LOOP_FAULTS = {
     "half-of-long-blocks": IN_BLOCK,
     "skipped-step": IN_BLOCK,
