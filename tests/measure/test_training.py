@@ -122,6 +122,19 @@ def test_the_defaults_suit_a_table_that_is_smaller_than_a_batch(samestep, saved_
     assert len(result["curves"]["loss"]) == 40 and result["curves"]["epochs"][-1] == 20_000
 
 
+@pytest.mark.parametrize("name", ["iris", "wine", "breast_cancer", "digits"])
+def test_lr_with_default_settings_is_as_good_as_scikit_learns(measure, tmp_path, name):
+    from sklearn import datasets, linear_model
+
+    getattr(datasets, f"load_{name}")(as_frame=True).frame.to_csv(file := tmp_path / f"{name}.csv", index=False)
+    (result,) = measure("train", framework="numpy", model="lr", data=file, output=tmp_path)
+    dataset = choose_workloads({"model": "lr", "data": file})[0].dataset
+    train, test = (map(np.load, part.files.values()) for part in (dataset.train, dataset.test))
+    theirs = linear_model.LogisticRegression(max_iter=1000).fit(*train).score(*test)
+    print(f"{name}: {result.test_accuracy:.4f} against {theirs:.4f} on {dataset.test.count} examples")
+    assert result.test_accuracy >= theirs - 0.03
+
+
 def test_a_regression_reports_its_error_in_the_terminal_the_curves_and_the_report(samestep, saved_runs, tmp_path):
     rows = table(tmp_path, 400, lambda row: 150 + 40 * row[0] - 20 * row[1])
     (tmp_path / "line.toml").write_text('input = "table"\nloss = "squared_error"\nlayers = [{ kind = "classifier" }]')
