@@ -57,6 +57,8 @@ def sliced(x: Value, axis: int, start: int | None = None, stop: int | None = Non
     """Python's `start:stop:step`, which must leave something."""
     axis, kept = axis % x.ndim, range(x.shape[axis])[start:stop:step]
     expect(kept, f"{start}:{stop}:{step} leaves nothing of axis {axis} of {x}")
+    if x.array is not None:
+        return constant(x.array.take(kept, axis))
     y = op.narrow(x, axis=axis, start=min(kept), stop=max(kept) + 1, step=abs(step))
     return y if step > 0 else op.flip(y, axis=axis)
 
