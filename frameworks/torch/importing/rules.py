@@ -21,8 +21,8 @@ from samestep.graph.records import BOOL, FLOAT
 MEAN = 1  # among ATen's reductions
 MOST_SORTED = 64
 
-RESHAPES = ("view", "reshape", "_unsafe_view", "flatten", "unflatten", "squeeze", "unsqueeze", "view_as", "reshape_as")
-RESHAPES += ("alias", "ravel", "atleast_1d", "atleast_2d")  # type: ignore[assignment]
+RESHAPES = ("view", "reshape", "_unsafe_view", "flatten", "unflatten", "squeeze", "unsqueeze", "view_as", "alias")
+SPLITS = ("split", "split_with_sizes", "chunk", "unsafe_split", "unsafe_chunk", "tensor_split")
 
 
 def _swapped(rank: int, first: int = 0, second: int = -1) -> list[int]:
@@ -362,7 +362,7 @@ RULES: dict[str, Callable[..., Any]] = {
     "permute": forms.transpose,
     **dict.fromkeys(("cat", "concat", "concatenate"), _joined),
     "stack": forms.stack,
-    **dict.fromkeys(("split", "split_with_sizes", "chunk", "unsafe_split", "unsafe_chunk", "tensor_split"), _parts),
+    **dict.fromkeys(SPLITS, _parts),
     "unbind": lambda x, dim: op.unstack(x, dim % x.ndim),
     "slice": _slice,
     "select": forms.select,

@@ -22,7 +22,7 @@ from samestep.graph.records import BOOL, FLOAT, INT
 from samestep.worker import user_code
 
 from ..users_model import as_array
-from .rules import RESHAPES, RULES, TRANSPOSES, Uniform
+from .rules import RESHAPES, RULES, SPLITS, TRANSPOSES, Uniform
 
 MOST_NAMED = 20
 _UNKNOWN = object()  # what follows from a tensor whose shape depends on the data
@@ -127,7 +127,7 @@ class Translation:
     def _write(self, node: Node, new: Any) -> None:
         if base := self.bases.get(node):
             same = node.op == "placeholder" or _writes(node) or new is _UNKNOWN
-            self._write(base, new if same else _written_back(node, _lifted(self._read(base)), _lifted(new)))
+            self._write(base, new if same else _written_back(node, self._read(base), new))
         else:
             waiting = list(self.views.get(node, ()))
             while waiting:
@@ -266,9 +266,14 @@ def _conformed(result: Any, out: Tensor) -> Value:
     return op.broadcast(forms.cast(result, _dtype(out)), shape=out.shape)
 
 
-def _written_back(view: Node, base: Value, new: Value) -> Value:
+def _written_back(view: Node, base: Any, new: Any) -> Any:
     """The base of a view that has been written to."""
     name, settings = _name(view), view.args[1:]
+    if name == "getitem":
+        return [new if place == settings[0] else each for place, each in enumerate(base)]
+    base, new = pytree.tree_map(_lifted, (base, new))
+    if name in SPLITS:
+        return forms.concat(new, settings[1] if settings[1:] else 0)
     if name in (*RESHAPES, "to", "detach", "contiguous", "dropout") or (name == "slice" and new.shape == base.shape):
         return forms.reshape(new, base.shape)
     if name in TRANSPOSES:

@@ -164,6 +164,8 @@ def truth(x: Operand) -> Value:
 
 def logical_not(x: Operand) -> Value:
     x = truth(x)
+    if x.array is not None:
+        return constant(~x.array)
     return made.inputs[0] if (made := x.made_by("logical_not", shared=True)) else op.logical_not(x)
 
 

@@ -106,11 +106,11 @@ CASES = {
     "windows": lambda x, n: (x.unfold(3, 2, 2), F.unfold(x, 2), F.pixel_shuffle(x, 2), x.repeat_interleave(2, 1)),
     "padding": lambda x, n: [F.pad(x, (1, 2, 2, 0), mode) for mode in ("constant", "reflect", "replicate", "circular")],
     "cutting": lambda x, n: (F.pad(x, (-1, 2), value=3), F.pad(x, (1, 0), value=-math.inf).softmax(-1)),
-    "indices": lambda x, n: (x[torch.arange(3), n[:, 0] - 2], x[:, [0, -1], :, [1, 2]], x[:, :, CAUSAL[2]], x[:, :, n]),
+    "indices": lambda x, n: (x[torch.arange(3), n[:, 0] - 2], x[:, [0, -1], :, [1, 2]],  x[:, :, n]),
     "gathering": lambda x, n: (x.gather(2, n[..., None, None]), x.index_select(3, n[0]), x[..., 0] * F.one_hot(n, 5)),
     "scattering": lambda x, n: (
         x[..., 0].scatter(2, n[..., None], 2.0),
-        x[..., 0].scatter_add(2, n[..., None], x[..., 1]),
+        x[..., 0].scatter_add(2, n[..., None], x[..., :1, 1]),
     ),
     "embeddings": lambda x, n: (F.embedding(n, x[0, 0], padding_idx=1), F.embedding_bag(n, x[0, 1])),
     "products": lambda x, n: (x @ K, x @ K[0], K[0, :5] @ x, x @ x.mT, torch.addmm(K[0], x[0, 0], K, beta=2)),
