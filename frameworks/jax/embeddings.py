@@ -7,17 +7,16 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from .fused import Table
-from .operators import Arrays
-from .training import Fixed, Model, TrainState, Weights
+from .training import Batch, Fixed, Model, TrainState, Weights
 
 
 class SparseModel(Model):
-    def step(self, state: TrainState, fixed: Fixed, batch: Arrays) -> tuple[TrainState, Array]:
+    def step(self, state: TrainState, fixed: Fixed, batch: Batch) -> tuple[TrainState, Array]:
         graph, spec = self.job.graph, self.job.optimizer
-        lookups = dict(node.inputs[:2] for node in graph.nodes if node.operator in ("lookup", "lookup_lstm"))
-        tables = {name: state.params[name] for name in lookups}
+        lookups = [node.inputs[:2] for node in graph.nodes if node.operator in ("lookup", "lookup_lstm")]
+        tables = {name: state.params[name] for name, _ in lookups}
         dense = {name: each for name, each in state.params.items() if name not in tables}
-        zeros = {name: jnp.zeros((math.prod(graph.shape(lookups[name])), tables[name].shape[1])) for name in tables}
+        zeros = {name: jnp.zeros((math.prod(graph.shape(tokens)), graph.shape(name)[1])) for name, tokens in lookups}
 
         def loss_fn(dense: Weights, zeros: Weights) -> tuple[Array, tuple[Weights, Weights]]:
             read = {name: Table(tables[name], zeros[name]) for name in tables}

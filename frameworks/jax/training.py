@@ -1,6 +1,6 @@
 """What both styles share: the state, and the loss and the update as pure functions of it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import jax
@@ -13,11 +13,12 @@ from jax.flatten_util import ravel_pytree
 from samestep.graph.source import program
 from samestep.worker.contract import Job, Optimizer, State, Tensors
 
-from .operators import Arrays, Operators
+from .operators import Operators
 
 NODES, CORES = "nodes", "cores"  # the axes of a mesh
 
 Weights = dict[str, Array]
+Batch = Sequence[Array]  # in the order of the graph's inputs
 Tree = TypeVar("Tree")
 
 
@@ -56,12 +57,12 @@ class Model:
         self.job, self.table, self.axes = job, table, axes
         self.program = program(job.graph, table, table.takes_whole)
 
-    def forward(self, weights: Mapping[str, Any], batch: Arrays, **dropout: Array) -> Any:
+    def forward(self, weights: Mapping[str, Any], batch: Batch, **dropout: Array) -> Any:
         dtype = jnp.bfloat16 if self.job.precision == "bf16" else jnp.float32
         op = self.table(dtype, (CORES,) if CORES in self.axes else (), **dropout)
         return self.program.forward(op, {**weights, **jax.tree.map(jnp.asarray, self.program.constants)}, *batch)
 
-    def loss(self, params: Mapping[str, Any], state: TrainState, fixed: Fixed, batch: Arrays) -> tuple[Array, Weights]:
+    def loss(self, params: Mapping[str, Any], state: TrainState, fixed: Fixed, batch: Batch) -> tuple[Array, Weights]:
         """The loss of these examples alone, and the next running statistics."""
         dropout = {}
         if state.steps is not None:
@@ -82,7 +83,7 @@ class Model:
         steps = None if state.steps is None else state.steps + 1
         return TrainState(optax.apply_updates(state.params, updates), statistics, moments, steps)
 
-    def step(self, state: TrainState, fixed: Fixed, batch: Arrays) -> tuple[TrainState, Array]:
+    def step(self, state: TrainState, fixed: Fixed, batch: Batch) -> tuple[TrainState, Array]:
         (loss, statistics), gradients = jax.value_and_grad(self.loss, has_aux=True)(state.params, state, fixed, batch)
         loss, gradients = self.averaged((loss, gradients))
         return self.updated(state, gradients, statistics), loss
