@@ -112,7 +112,7 @@ class Operators:
         return x.mean(axes, keepdim=keepdims)
 
     def reduce_max(self, x: Tensor, axes: Ints, keepdims: bool) -> Tensor:
-        """`amax` shares a tie's gradient, but over several axes only up to rank four. So they become one."""
+        """`amax` shares a tie's gradient, but gets it wrong over several axes of a high rank. So they become one."""
         kept = [axis for axis in range(x.ndim) if axis not in axes]
         y = x.transpose([*kept, *axes]).flatten(len(kept)).amax(-1)
         return y.unsqueeze(sorted(axes)) if keepdims else y
