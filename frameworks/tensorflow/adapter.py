@@ -1,25 +1,23 @@
-"""TensorFlow, with Keras's layers."""
+"""TensorFlow, with Keras."""
 
 import ctypes
 
-import keras
 import tensorflow as tf
 
 from samestep.errors import Unavailable
-from samestep.worker.contract import Array, Job, Predictor, Trainer, Weights
+from samestep.worker.contract import Job, Predictor, Setup, Tensors, Trainer
 
-from .layers import Network
 from .stock import Stock
+from .training import Network
 from .tuned import Tuned
 
 
-def prepare(job: Job) -> dict[str, str]:
+def prepare(setup: Setup) -> dict[str, str]:
     # With a shard of the batch on every core, an operation has no other core to ask for help.
-    tf.config.threading.set_intra_op_parallelism_threads(1 if job.recipe == "shards" else job.threads)
-    tf.config.threading.set_inter_op_parallelism_threads(job.threads)
-    tf.config.experimental.enable_tensor_float_32_execution(job.precision == "tf32")
-    keras.config.set_dtype_policy("mixed_bfloat16" if job.precision == "bf16" else "float32")
-    return {"version": tf.__version__} | (_prepare_gpu() if job.device == "gpu" else {})
+    tf.config.threading.set_intra_op_parallelism_threads(1 if setup.recipe == "shards" else setup.threads)
+    tf.config.threading.set_inter_op_parallelism_threads(setup.threads)
+    tf.config.experimental.enable_tensor_float_32_execution(setup.precision == "tf32")
+    return {"version": tf.__version__} | (_prepare_gpu() if setup.device == "gpu" else {})
 
 
 def _prepare_gpu() -> dict[str, str]:
@@ -44,11 +42,15 @@ def _cuda_versions() -> dict[str, str]:
     return {"cuda": f"{cuda.value // 1000}.{cuda.value % 1000 // 10}", "cudnn": f"{major}.{rest // 100}.{rest % 100}"}
 
 
-def trainer(job: Job, weights: Weights, inputs: Array, labels: Array) -> Trainer:
-    return (Stock if job.style == "stock" else Tuned)(job, weights, inputs, labels)
+def trainer(job: Job, weights: Tensors, examples: Tensors) -> Trainer:
+    return (Stock if job.style == "stock" else Tuned)(job, weights, examples)
 
 
-def predictor(job: Job, weights: Weights) -> Predictor:
+def predictor(job: Job, weights: Tensors) -> Predictor:
     network = Network(job, weights)
-    forward = tf.function(lambda x: network(x, training=False), autograph=False)
-    return lambda x: forward(x).numpy()
+
+    @tf.function(autograph=False)
+    def forward(*batch: tf.Tensor) -> list[tf.Tensor]:
+        return [tf.cast(y, tf.float32) if y.dtype.is_floating else y for y in network(batch)]
+
+    return lambda batch: [y.numpy() for y in forward(*(batch[name] for name in job.graph.inputs))]

@@ -1,111 +1,64 @@
-"""Layers rewritten into equal forms that TensorFlow's CPU kernels run faster."""
+"""The entries that TensorFlow's CPU kernels run faster in another form, and those of the fused operators."""
 
 import math
-from dataclasses import replace
+from typing import Any
 
-import keras
 import tensorflow as tf
-from keras import layers
+from tensorflow import Tensor
 
-from samestep.worker.contract import Layer
+from .operators import Axes, Operators, Pads
 
-from .layers import KINDS, Kinds, conv2d
-
-
-class PooledConv2D(layers.Conv2D):
-    """Pools before it adds the bias, which then has fewer pixels to cross in both directions."""
-
-    def call(self, x: tf.Tensor) -> tf.Tensor:
-        return tf.nn.bias_add(self.pool(self.convolution_op(x, self.kernel)), self.bias)
+MOST_UNROLLED = 200  # tokens. The time to trace a recurrent layer grows with them, so a longer one stays a loop
 
 
-class FusedBatchNorm(layers.BatchNormalization):
-    """For training only: one kernel each way, where Keras 3 composes a dozen."""
+class Fused(Operators):
+    """For float32."""
 
-    def call(self, x: tf.Tensor) -> tf.Tensor:
+    def pooled_conv(self, x: Tensor, kernel: Tensor, bias: Tensor | None, pads: Pads, window: Axes, **_: Any) -> Tensor:
+        """Pools before it adds the bias, which then has fewer pixels to cross in both directions."""
+        return self._biased(tf.nn.max_pool2d(self._convolved(x, kernel, pads), window, window, "VALID"), bias)
+
+    def _normalized_batch(self, x: Tensor, scale: Tensor, shift: Tensor, epsilon: float) -> tuple[Tensor, ...]:
+        """One kernel each way, where Keras 3 composes a dozen."""
         images = x if x.shape.rank == 4 else x[:, None, None]
-        y, mean, unbiased = tf.compat.v1.nn.fused_batch_norm(
-            images, self.gamma.value, self.beta.value, epsilon=self.epsilon
-        )
-        variance = unbiased * (1 - 1 / math.prod(x.shape[:-1]))
-        for running, batch in (self.moving_mean.value, mean), (self.moving_variance.value, variance):
-            running.assign_add((1 - self.momentum) * (batch - running))
-        return tf.reshape(y, x.shape)
+        y, mean, unbiased = tf.compat.v1.nn.fused_batch_norm(images, scale, shift, epsilon=epsilon)
+        return tf.reshape(y, x.shape), mean, unbiased * (1 - 1 / math.prod(x.shape[:-1]))
 
+    def lstm(self, x: Tensor, kernel: Tensor, recurrent: Tensor, bias: Tensor, *states: Tensor | None) -> Any:
+        """Projects all inputs in one product, then takes the tokens one by one without a tf.while_loop."""
+        if x.shape[1] > MOST_UNROLLED:
+            return super().lstm(x, kernel, recurrent, bias, *states)
+        return _unrolled_lstm(self.linear(tf.transpose(x, (1, 0, 2)), kernel, bias), recurrent, *states)
 
-class DistinctEmbedding(layers.Embedding):
-    """Gives the vectors of a batch's distinct tokens, and each token's place among them."""
-
-    def call(self, tokens: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    def lookup_lstm(self, table: Tensor, tokens: Tensor, kernel: Tensor, recurrent: Tensor, bias: Tensor) -> Any:
+        if tokens.shape[1] > MOST_UNROLLED:
+            return super().lstm(tf.gather(table, tokens), kernel, recurrent, bias, None, None)
         distinct, places = tf.unique(tf.reshape(tokens, [-1]))
-        vectors = tf.gather(self.embeddings.value, distinct)  # Keras's own lookup copies the whole table first
-        return tf.cast(vectors, self.compute_dtype), tf.reshape(places, tokens.shape)
+        projected = self.linear(tf.gather(table, distinct), kernel, bias)
+        return _unrolled_lstm(tf.gather(projected, tf.transpose(tf.reshape(places, tokens.shape))), recurrent)
+
+    def gru(
+        self, x: Tensor, kernel: Tensor, recurrent: Tensor, bias: Tensor, recurrent_bias: Tensor, hidden: Tensor | None
+    ) -> Any:
+        if x.shape[1] > MOST_UNROLLED:
+            return super().gru(x, kernel, recurrent, bias, recurrent_bias, hidden)
+        hidden, outputs = tf.zeros((x.shape[0], recurrent.shape[0])) if hidden is None else hidden, []
+        for projected in tf.unstack(self.linear(tf.transpose(x, (1, 0, 2)), kernel, bias)):
+            r, z, n = tf.split(projected, 3, axis=1)
+            own_r, own_z, own_n = tf.split(self.linear(hidden, recurrent, recurrent_bias), 3, axis=1)
+            new = tf.tanh(n + tf.sigmoid(r + own_r) * own_n)
+            outputs.append(hidden := new + tf.sigmoid(z + own_z) * (hidden - new))
+        return tf.stack(outputs, axis=1), hidden
 
 
-class UnrolledLstm(layers.LSTM):
-    """Projects all inputs in one product, then takes the tokens one by one without a tf.while_loop."""
-
-    def __init__(self, layer: Layer) -> None:
-        super().__init__(layer.output[-1], return_sequences=layer.sequence)
-        self.input_spec = None  # it also takes DistinctEmbedding's pair
-
-    def call(self, x: tf.Tensor | tuple[tf.Tensor, tf.Tensor], mask: tf.Tensor | None = None) -> tf.Tensor:
-        if isinstance(x, tuple):
-            vectors, places = x
-            mask = keras.tree.flatten(mask)[0]  # for no mask, Keras gives a pair a None each
-            projected = tf.gather(self._project(vectors), tf.transpose(places))
-        else:
-            projected = self._project(tf.transpose(x, (1, 0, 2)))
-        recurrent = keras.ops.convert_to_tensor(self.cell.recurrent_kernel)
-        outputs: list[tf.Tensor] = []
-        c = 0.0
-        for gates in tf.unstack(projected):
-            i, f, g, o = tf.split(gates + outputs[-1] @ recurrent if outputs else gates, 4, axis=1)
-            c = tf.sigmoid(f) * c + tf.sigmoid(i) * tf.tanh(g)
-            outputs.append(tf.sigmoid(o) * tf.tanh(c))
-        if self.return_sequences:
-            return tf.stack(outputs, axis=1)
-        if mask is None:
-            return outputs[-1]
-        return tf.gather(tf.stack(outputs, axis=1), tf.math.count_nonzero(mask, axis=1) - 1, batch_dims=1)
-
-    def _project(self, x: tf.Tensor) -> tf.Tensor:
-        return tf.nn.bias_add(tf.matmul(x, self.cell.kernel), self.cell.bias)
-
-
-def _pooled_conv2d(layer: Layer) -> PooledConv2D:
-    (pool,) = layer.layers
-    part = conv2d(layer, PooledConv2D)
-    part.pool = KINDS[pool.kind](pool)
-    return part
-
-
-FUSED_KINDS: Kinds = {
-    **KINDS,
-    "conv2d": lambda layer: _pooled_conv2d(layer) if layer.layers else conv2d(layer),
-    "batch_norm": lambda layer: FusedBatchNorm(momentum=layer.momentum, epsilon=layer.epsilon),
-    "distinct_embedding": lambda layer: DistinctEmbedding(*layer.weights["table"]),
-    "lstm": UnrolledLstm,
-}
-
-
-def fuse(chain: tuple[Layer, ...]) -> tuple[Layer, ...]:
-    """The same function in layers for FUSED_KINDS, where a conv2d may hold its pool in `layers`.
-
-    A maximum commutes with a bias and with ReLU. Names and weights stay as they are.
-    """
-    fused: list[Layer] = []
-    for layer in chain:
-        fused.append(replace(layer, layers=fuse(layer.layers), shortcut=fuse(layer.shortcut)))
-        match fused:
-            case [Layer(kind="embedding") as embedding, Layer(kind="lstm")]:
-                fused[0] = replace(embedding, kind="distinct_embedding")
-            case [*_, Layer(kind="conv2d", layers=()) as conv, Layer(kind="relu") as relu, pool] if _takes(conv, pool):
-                fused[-3:] = replace(conv, layers=(pool,)), relu
-            case [*_, Layer(kind="relu") as relu, Layer(kind="max_pool") as pool]:
-                fused[-2:] = pool, relu
-    return tuple(fused)
-
-
-def _takes(conv: Layer, pool: Layer) -> bool:
-    return "bias" in conv.weights and pool.kind == "max_pool" and not pool.padding
+def _unrolled_lstm(
+    projected: Tensor, recurrent: Tensor, hidden: Tensor | None = None, cell: Tensor | None = None
+) -> tuple[Tensor, Tensor, Tensor]:
+    """`projected` is (tokens, batch, 4 units)."""
+    outputs = []
+    for gates in tf.unstack(projected):
+        i, f, g, o = tf.split(gates if hidden is None else gates + hidden @ recurrent, 4, axis=1)
+        entering = tf.sigmoid(i) * tf.tanh(g)
+        cell = entering if cell is None else tf.sigmoid(f) * cell + entering
+        outputs.append(hidden := tf.sigmoid(o) * tf.tanh(cell))
+    return tf.stack(outputs, axis=1), hidden, cell

@@ -1,11 +1,21 @@
 """The data on the device, and the whole loop in one tf.function."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 import tensorflow as tf
 
-from samestep.worker.contract import Array, Job, Weights
+from samestep.graph.rewriting import rewrite
+from samestep.graph.source import program
+from samestep.worker.contract import Array, Job, Tensors
 
-from .step import Step
+from .operators import IGNORED
+from .optimizers import FusedOptimizer, Gradients
+from .training import Network, Training
+
+Batch = Sequence[tf.Tensor]
 
 
 def resident(job: Job, examples: Array) -> tf.Tensor:
@@ -16,21 +26,75 @@ def resident(job: Job, examples: Array) -> tf.Tensor:
         return tf.raw_ops.Identity(input=examples.reshape(-1, job.batch_size, *examples.shape[1:]))
 
 
-class Tuned:
-    def __init__(self, job: Job, weights: Weights, inputs: Array, labels: Array) -> None:
-        self.step = Step(job, weights)
-        self.weights, self.device = self.step.network.weights, self.step.network.device
-        self.batches = resident(job, inputs), resident(job, labels)
+class Tuned(Training):
+    make_optimizer: Any = FusedOptimizer
+    rank = 0  # among the nodes
+
+    def __init__(self, job: Job, weights: Tensors, examples: Tensors) -> None:
+        self.network = network = Network(job, weights)
+        super().__init__(job, network.variables, self.make_optimizer(job.optimizer, network.trainable))
+        self.use_dropout = network.use_dropout
         self.loop = tf.function(self._loop, jit_compile=job.recipe in ("xla", "xla-gpu"), autograph=False)
+        self.feed(examples)
 
-    def _loop(self, inputs: tf.Tensor, labels: tf.Tensor, start: tf.Tensor, stop: tf.Tensor) -> tf.Tensor:
-        def body(batch: tf.Tensor, total: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            return batch + 1, total + self.step(tf.gather(inputs, batch), tf.gather(labels, batch))
-
-        return tf.while_loop(lambda batch, _: batch < stop, body, (start, 0.0), parallel_iterations=1)[1]
+    def feed(self, examples: Tensors) -> None:
+        self.batches = [resident(self.job, examples[name]) for name in self.job.graph.inputs]
 
     def train(self, start: int, steps: int) -> float:
         # As tensors, because other Python numbers would be traced anew.
-        total = self.loop(*self.batches, tf.constant(start), tf.constant(start + steps))
-        tf.test.experimental.sync_devices()
+        total = self.loop(self.batches, tf.constant(start), tf.constant(start + steps))
+        if self.job.device == "gpu":
+            tf.test.experimental.sync_devices()
         return float(total) / steps
+
+    def _loop(self, batches: Batch, start: tf.Tensor, stop: tf.Tensor) -> tf.Tensor:
+        def body(number: tf.Tensor, total: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            return number + 1, total + self.step([tf.gather(each, number) for each in batches])
+
+        return tf.while_loop(lambda number, _: number < stop, body, (start, 0.0), parallel_iterations=1)[1]
+
+    def step(self, batch: Batch) -> tf.Tensor:
+        loss, gradients = self.gradients(batch)
+        self.optimizer.apply(gradients)
+        return loss
+
+    def gradients(self, batch: Batch) -> tuple[tf.Tensor, Gradients]:
+        """With the loss. Shards don't depend on each other, so TensorFlow runs them side by side."""
+        count = self.job.shards
+        if count == 1:
+            return self._shard(batch, self.rank)
+        shards = list(zip(*(tf.split(each, count) for each in batch), strict=True))
+        counts, traced_once = self._counts(shards), tf.function(self._shard, autograph=False)
+        streams = tf.unstack(self.rank * count + tf.range(count))
+        losses, gradients = zip(*map(traced_once, shards, streams, [counts] * count), strict=True)
+        return tf.add_n(losses), [_sum(shares) for shares in zip(*gradients, strict=True)]
+
+    def _shard(self, batch: Batch, stream: Any, counts: Batch = ()) -> tuple[tf.Tensor, Gradients]:
+        """These examples' share of the batch's loss, and its gradients."""
+        with tf.GradientTape() as tape:
+            loss = self.network.loss(batch, self.optimizer.iterations, stream, counts) / self.job.shards
+        variables = [each.value for each in self.network.trainable]
+        # An unrolled LSTM over a single token never uses its recurrent kernel.
+        return loss, tape.gradient(loss, variables, unconnected_gradients=tf.UnconnectedGradients.ZERO)
+
+    def _counts(self, shards: Sequence[Batch]) -> Batch:
+        """For each cross-entropy that ignores some targets, how many the average shard has left."""
+        network, graph = self.network, self.network.program.graph
+        names = tuple(node.inputs[1] for node in graph.nodes if node.settings.get("ignoring"))
+        if not names:
+            return ()
+        part = program(rewrite(replace(graph, outputs=names, loss="")), network.table(), network.table().whole)
+        weights = {name: each.value for name, each in network.variables.items()} | part.constants
+        named = (dict(zip(graph.inputs, shard, strict=True)) for shard in shards)
+        targets = (part.forward(network.table(), weights, *map(each.get, part.graph.inputs)) for each in named)
+        counted = (tf.stack(each) != IGNORED for each in zip(*targets, strict=True))
+        return [tf.math.count_nonzero(each, dtype=tf.float32) / len(shards) for each in counted]
+
+
+def _sum(gradients: Gradients) -> tf.Tensor | tf.IndexedSlices:
+    """tf.add_n would make an embedding's gradient dense."""
+    if not isinstance(gradients[0], tf.IndexedSlices):
+        return tf.add_n(gradients)
+    values = tf.concat([each.values for each in gradients], axis=0)
+    rows = tf.concat([each.indices for each in gradients], axis=0)
+    return tf.IndexedSlices(values, rows, gradients[0].dense_shape)
