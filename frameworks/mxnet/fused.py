@@ -1,5 +1,7 @@
 """The table for a graph that is bound once."""
 
+from typing import Any
+
 from mxnet import sym
 
 from .operators import Operators, Tensor
@@ -8,6 +10,8 @@ DROPPING = "is dropout on?"  # the name of a variable that is one or zero
 
 
 class Fused(Operators):
+    split: Any = None  # MXNet's goes element by element, and slices copy whole rows
+
     def __init__(self) -> None:
         super().__init__(sym)
         self.dropping = sym.var(DROPPING)

@@ -15,7 +15,6 @@ Shape = Sequence[int]
 Pads = Sequence[Sequence[int]]
 
 POWERS = {2: "square", 0.5: "sqrt", -0.5: "rsqrt", -1: "reciprocal"}  # many times faster than powf
-TRANSPOSED_AXES = 6  # the most that MXNet's `transpose` takes
 
 
 def takes_whole(call: Any) -> bool:
@@ -61,6 +60,7 @@ class Operators:
         self.exp, self.log, self.sin, self.cos, self.erf = F.exp, F.log, F.sin, F.cos, F.erf
         self.sqrt, self.absolute, self.floor, self.stop_gradient = F.sqrt, F.abs, F.floor, F.stop_gradient
         self.softmax, self.log_softmax, self.cumsum, self.flip = F.softmax, F.log_softmax, F.cumsum, F.flip
+        self.transpose = F.transpose
         self.logical_and, self.logical_not, self.maximum = F.broadcast_mul, F.logical_not, F.broadcast_maximum
 
     # Element by element
@@ -125,15 +125,6 @@ class Operators:
 
     def reshape(self, x: Tensor, shape: Shape) -> Tensor:
         return self.F.reshape(x, tuple(shape) or (1,))
-
-    def transpose(self, x: Tensor, axes: Shape) -> Tensor:
-        if len(axes) <= TRANSPOSED_AXES:
-            return self.F.transpose(x, axes)
-        order = sorted(axes)
-        for place, axis in enumerate(axes):
-            if (other := order.index(axis)) != place:
-                x, order[other], order[place] = self.F.swapaxes(x, place, other), order[place], axis
-        return x
 
     def broadcast(self, x: Tensor, shape: Shape) -> Tensor:
         if x.shape == shape:
@@ -241,12 +232,14 @@ class Operators:
         return self.F.Pooling(x, window, "max", stride=strides, pad=pad)
 
     def avg_pool(self, x: Tensor, window: Shape, strides: Shape, pads: Pads, channels_last: bool) -> Tensor:
-        x, pad = self._evenly_padded(x, pads, 0)
+        x, pad = self._evenly_padded(x, pads, 0, below=min(window))  # or oneDNN refuses
         return self.F.Pooling(x, window, "avg", stride=strides, pad=pad)
 
-    def _evenly_padded(self, x: Tensor, pads: Pads, value: float) -> tuple[Tensor, Shape]:
+    def _evenly_padded(self, x: Tensor, pads: Pads, value: float, below: float = math.inf) -> tuple[Tensor, Shape]:
         """With what is left for an operator that pads both sides alike."""
-        return (x, _before(pads)) if _even(pads) else (self.pad(x, ((0, 0), (0, 0), *pads), value), (0, 0))
+        if _even(pads) and max(_before(pads)) < below:
+            return x, _before(pads)
+        return self.pad(x, ((0, 0), (0, 0), *pads), value), (0, 0)
 
     def resize(self, x: Tensor, size: Shape, mode: str, align_corners: bool, channels_last: bool) -> Tensor:
         if mode == "nearest":

@@ -6,12 +6,15 @@ import mxnet as mx
 import numpy as np
 from mxnet import gluon, nd
 
+from samestep.errors import Unsupported
 from samestep.graph.building import Call
 from samestep.graph.source import Program, program
 from samestep.worker.contract import Array, Job, State, Tensors
 
 from .operators import Operators, takes_whole
 from .optimizers import Update
+
+MOST_AXES = 6
 
 
 def context(job: Job) -> mx.Context:
@@ -36,6 +39,8 @@ def written(job: Job, table: Operators) -> Program:
             return False  # MXNet would change statistics that are to stay
         return takes_whole(call)
 
+    if (axes := max(len(each.shape) for each in job.graph.tensors.values())) > MOST_AXES:
+        raise Unsupported(f"the model has a tensor of {axes} axes, and MXNet's operators take {MOST_AXES} at most")
     return program(job.graph, table, whole)
 
 
