@@ -2,55 +2,67 @@
 
 import shutil
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 
 import torch
 
 from samestep.errors import Unavailable
-from samestep.worker.contract import Array, Job, Weights, walk
+from samestep.worker.contract import Job, State, Tensors
 
-from .training import compiles
-from .tuned import Tuned
+from .fused import Compilable
+from .tuned import Tuned, compiles
 
 Program = Callable[[], None]
 
-LAYERS_PER_CALL = 16  # a call costs as much as a small layer, so shallow models take several steps in one
+NODES_PER_CALL = 64  # a call costs as much as a few small nodes, so small graphs take several steps in one
+LONGEST_BLOCK = 16  # steps
+UNROLLED = 4  # nodes: compiling takes as many times longer as there are steps, which only a lone layer repays
 
 
 class Replaying(Tuned):
     """A program takes no arguments. It finds its batches through `cursor`, which is on the device."""
 
-    def __init__(self, job: Job, weights: Weights, inputs: Array, labels: Array) -> None:
-        super().__init__(job, weights, inputs, labels)
+    def __init__(self, job: Job, weights: Tensors, examples: Tensors) -> None:
+        super().__init__(job, weights, examples)
+        graph, batches = job.graph, len(self.examples[job.graph.inputs[0]])
         self.cursor = self.total.new_zeros(1, dtype=torch.long)
-        self.block = max(1, min(len(self.inputs), LAYERS_PER_CALL // len(list(walk(job.layers)))))
-        with self._undone():
-            self.single, self.several = self._programs()
+        self.block = max(1, min(batches, LONGEST_BLOCK, NODES_PER_CALL // len(graph.nodes)))
+        self.programs = dict.fromkeys((True, False), self._programs())  # with dropout and without
+        # PyTorch's own kernels take their dropout rate as a constant, so switching them off takes other programs.
+        if any(node.settings.get("dropout") for node in graph.nodes) or (graph.has_dropout and not compiles(job)):
+            self.use_dropout(False)
+            self.programs[False] = self._programs()
+            self.use_dropout(True)
+        self.load(State.initial(weights, graph.parameters, job.optimizer))  # tracing and warming up take real steps
+
+    def use_dropout(self, on: bool) -> None:
+        super().use_dropout(on)
+        if isinstance(self.op, Compilable):
+            self.op.rate_factor.fill_(on)
 
     def train(self, start: int, steps: int) -> float:
         self.total.zero_()
         self.cursor.fill_(start)
-        blocks, rest = divmod(steps, self.block)
+        (single, several), (blocks, rest) = self.programs[self.op.dropping], divmod(steps, self.block)
         for _ in range(blocks):
-            self.several()
+            several()
         for _ in range(rest):
-            self.single()
+            single()
         return self.total.item() / steps
 
     def _advance(self, steps: int) -> None:
         for ahead in range(steps):
             batch = self.cursor + ahead if ahead else self.cursor
-            self.step(self.inputs.index_select(0, batch)[0], self.labels.index_select(0, batch)[0])
+            self.step(each.index_select(0, batch)[0] for each in self.examples.values())
         self.cursor += steps
 
     def _programs(self) -> tuple[Program, Program]:
         single: Program = partial(self._advance, 1)
         several: Program = partial(self._advance, self.block)
-        gpu = self.job.device == "gpu"
-        if compiles(self.job) and len(self.job.layers) == 1:
-            # Compiling takes as many times longer as there are steps, which only a lone layer repays.
+        gpu, graph = self.job.device == "gpu", self.job.graph
+        # A compiled program draws all its seeds at once, so the masks of a block would not be those of its steps.
+        if compiles(self.job) and len(graph.nodes) <= UNROLLED and len(graph.parameters) <= 2 and not graph.has_dropout:
             single, several = self._compiled(single), self._compiled(several)
         elif compiles(self.job):
             single = self._compiled(single, autotune=gpu and self.block > 1)  # minutes on a deep model
@@ -87,16 +99,6 @@ class Replaying(Tuned):
         with torch.cuda.graph(graph, stream=stream):
             program()
         return graph.replay
-
-    @contextmanager
-    def _undone(self) -> Iterator[None]:
-        """Tracing and warming up take real steps."""
-        updates = self.updates
-        state = [*self.model.state_dict().values(), *updates.first, *updates.second, *updates.counts]
-        saved = [tensor.clone() for tensor in state]
-        yield
-        for tensor, before in zip(state, saved, strict=True):
-            tensor.copy_(before)
 
 
 def _repeated(program: Program, times: int) -> Program:

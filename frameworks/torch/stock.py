@@ -1,43 +1,50 @@
-"""The loop of PyTorch's Quickstart: a DataLoader, eager modules and a torch.optim optimizer."""
+"""The loop of PyTorch's Quickstart: a DataLoader, an eager module and a torch.optim optimizer."""
+
+from collections.abc import Iterable
 
 import torch
+from torch import Tensor, nn
 from torch.utils.data import DataLoader, TensorDataset
 
-from samestep.worker.contract import Array, Job, Weights
+from samestep.worker.contract import Job, Optimizer, Tensors
 
-from .layers import chain, channels_first
-from .training import DEVICES, Training, mixed_precision, targets
-from .weights import load
+from .training import DEVICES, Training, as_tensor, mixed_precision
 
 
-def _planar(images: torch.Tensor) -> torch.Tensor:
-    """Channels first in memory too, as torchvision delivers images. In place, because they may be gigabytes."""
-    planar = images.view(channels_first(images).shape)
-    for source, target in zip(images.split(64), planar.split(64), strict=True):
-        target.copy_(channels_first(source).clone())
-    return planar
+def _optimizer(own: Optimizer, parameters: Iterable[Tensor]) -> torch.optim.Optimizer:
+    if own.kind == "sgd":
+        return torch.optim.SGD(parameters, own.learning_rate, own.momentum, weight_decay=own.weight_decay)
+    kind = torch.optim.Adam if own.kind == "adam" else torch.optim.AdamW
+    return kind(parameters, own.learning_rate, own.betas, own.epsilon, own.weight_decay)
 
 
 class Stock(Training):
-    def __init__(self, job: Job, weights: Weights, inputs: Array, labels: Array) -> None:
-        super().__init__(job, load(job, chain(job.layers), weights))
-        examples = torch.from_numpy(inputs)
-        self.inputs, self.labels = _planar(examples) if examples.ndim == 4 else examples, targets(job, labels)
-        parameters, rate = self.model.parameters(), job.optimizer.learning_rate
-        if job.optimizer.kind == "adam":
-            self.optimizer = torch.optim.Adam(parameters, lr=rate)
-        else:
-            self.optimizer = torch.optim.SGD(parameters, lr=rate, momentum=job.optimizer.momentum)
+    def __init__(self, job: Job, model: nn.Module, examples: Tensors) -> None:
+        super().__init__(job, model)
+        self.optimizer = _optimizer(job.optimizer, self.parameters.values())
+        for name, weight in self.parameters.items():
+            if job.optimizer.kind != "sgd":
+                self.counts.append(count := torch.zeros(()))
+                first, second = (moment[name] for moment in self.moments)
+                self.optimizer.state[weight] = {"step": count, "exp_avg": first, "exp_avg_sq": second}
+            elif self.moments:
+                self.optimizer.state[weight] = {"momentum_buffer": self.moments[0][name]}
+        self.feed(examples)
+
+    def feed(self, examples: Tensors) -> None:
+        self.examples = [as_tensor(examples[name]) for name in self.job.graph.inputs]
 
     def train(self, start: int, steps: int) -> float:
         rows, device = self.job.rows(start, steps), DEVICES[self.job.device]
-        loader = DataLoader(TensorDataset(self.inputs[rows], self.labels[rows]), self.job.batch_size)
+        dataset = TensorDataset(*(each[rows] for each in self.examples))
         total = torch.zeros((), device=device)
-        for x, y in loader:
-            x, y = x.to(device), y.to(device)
+        # Without a generator of its own, a loader takes a seed from dropout's.
+        for batch in DataLoader(dataset, self.job.batch_size, generator=torch.Generator()):
             with mixed_precision(self.job):
-                loss = self.loss_fn(self.model(x), y)
+                loss = self.model(*(each.to(device) for each in batch))
             loss.backward()
+            if self.job.optimizer.clip_norm:
+                nn.utils.clip_grad_norm_(self.parameters.values(), self.job.optimizer.clip_norm)
             self.optimizer.step()
             self.optimizer.zero_grad()
             total += loss.detach()
