@@ -5,6 +5,7 @@ Settings have an entry for each spatial axis, and the layouts are the operators'
 
 import functools
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -165,7 +166,8 @@ def resize(x: Value, size: Sizes, mode: str, align_corners: bool = False, channe
     if mode == "cubic":
         for axis, old, new in zip(itertools.count(1 if channels_last else 2), sides(x, channels_last), size):
             corners = np.arange(new) * (old - 1) / max(1, new - 1)
-            x = blended(x, axis, _cubic(corners if align_corners else (np.arange(new) + 0.5) * old / new - 0.5, old))
+            places = corners if align_corners else (np.arange(new) + 0.5) * old / new - 0.5
+            x = blended(x, axis, shares_of(places, old, cubic=-0.75))
         return x
     images, size = _flat(x, channels_last), _two(size, 1)
     y = op.resize(images, size=size, mode=mode, align_corners=align_corners, channels_last=channels_last)
@@ -177,9 +179,18 @@ def blended(x: Value, axis: int, shares: Array) -> Value:
     return op.move_axis(op.linear(op.move_axis(x, axis, x.ndim - 1), constant(shares.T)), x.ndim - 1, axis)
 
 
-def _cubic(places: Array, old: int, a: float = -0.75) -> Array:
-    shares, neighbours = np.zeros((len(places), old)), np.floor(places).astype(int)[:, None] + np.arange(-1, 3)
-    d = np.abs(places[:, None] - neighbours)
-    weights = np.where(d <= 1, ((a + 2) * d - (a + 3)) * d * d + 1, a * (((d - 5) * d + 8) * d - 4))
+def shares_of(places: Array, old: int, cubic: float | None = None, width: float = 1, inside: bool = False) -> Array:
+    """For `blended`, from where each new element lies among the old: linear, or `cubic` with that coefficient.
+
+    A `width` above 1 smooths. What lies beyond an edge repeats the edge, unless only the `inside` counts.
+    """
+    reach = math.ceil(2 * width)
+    shares, neighbours = np.zeros((len(places), old)), places.astype(int)[:, None] + np.arange(-reach, reach + 1)
+    d, a = np.abs(places[:, None] - neighbours) / width, cubic
+    if a is None:
+        weights = np.maximum(0, 1 - d)
+    else:
+        weights = np.where(d <= 1, ((a + 2) * d - (a + 3)) * d * d + 1, a * (((d - 5) * d + 8) * d - 4) * (d < 2))
+    weights = weights * ((neighbours >= 0) & (neighbours < old)) if inside else weights
     np.add.at(shares, (np.arange(len(places))[:, None], neighbours.clip(0, old - 1)), weights)
-    return shares
+    return shares / shares.sum(1, keepdims=True)

@@ -62,8 +62,9 @@ class Direction:
 def recurrent(
     cell: str | Callable[[Value], Value], x: Value, layers: Sequence[Sequence[Direction]], dropout: float = 0.0
 ) -> tuple[Value, list[list[Value]]]:
-    """`cell` is "lstm", "gru", or a plain RNN's activation. x is (batch, tokens, in), and `dropout` is between layers.
+    """`cell` is "lstm", "gru", "gru_reset_first", or a plain RNN's activation.
 
+    x is (batch, tokens, in), and `dropout` is between layers.
     It gives the last layer's outputs with its directions side by side, and each direction's last states.
     """
     finals = []
@@ -85,9 +86,24 @@ def _one_way(cell: str | Callable[[Value], Value], x: Value, own: Direction) -> 
     if cell == "gru":
         return op.gru(x, own.kernel, own.recurrent, own.bias or zeros, own.recurrent_bias or zeros, *states)
     bias = own.bias + own.recurrent_bias if own.bias and own.recurrent_bias else own.bias or own.recurrent_bias
+    if cell == "gru_reset_first":
+        return _gru_reset_first(op.linear(x, own.kernel, bias), own.recurrent, *states)
     if not callable(cell):
         return op.lstm(x, own.kernel, own.recurrent, bias or zeros, *states)
     hidden, outputs = states[0] if states else None, []
     for projected in op.unstack(op.linear(x, own.kernel, bias), 1):
         outputs.append(hidden := cell(projected + hidden @ own.recurrent if hidden else projected))
     return op.stack(outputs, 1), outputs[-1]
+
+
+def _gru_reset_first(projections: Value, recurrent: Value, hidden: Value | None = None) -> tuple[Value, Value]:
+    """The first GRU, whose reset comes before the recurrent product. Frameworks have no kernel for it."""
+    units, outputs = recurrent.shape[0], []
+    gating, renewing = op.split(recurrent, axis=1, sizes=[2 * units, units])
+    hidden = hidden or constant(np.zeros((projections.shape[0], units)))
+    for projected in op.unstack(projections, 1):
+        gates, n = op.split(projected, axis=1, sizes=[2 * units, units])
+        r, z = op.split(op.sigmoid(gates + hidden @ gating), axis=1, sizes=[units] * 2)
+        new = op.tanh(n + (r * hidden) @ renewing)
+        outputs.append(hidden := new + z * (hidden - new))
+    return op.stack(outputs, 1), hidden

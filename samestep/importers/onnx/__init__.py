@@ -1,0 +1,1 @@
+"""ONNX files as graphs. Nothing outside this folder imports the `onnx` package."""
