@@ -218,3 +218,13 @@ def test_help_imports_nothing_heavy():
     code = "import sys; from samestep.cli.main import main; main([]);"
     code += "print({'numpy', 'pytest', 'rich'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.endswith("set()\n")
+
+
+def test_pytest_exits_3_for_a_gate_that_cant_decide(benchmarks, one_case, saved_runs, tmp_path):
+    benchmarks(*one_case)
+    (old,) = saved_runs()
+    facts = old["benchmarks"][0]["extra_info"]
+    facts |= {"fingerprint": None, "conditions": [{"lost": [0.5] * len(rounds)} for rounds in facts["samples"]]}
+    (tmp_path / "old.json").write_text(json.dumps(old))  # disturbed, and as 0.2.0 saved it
+    done = benchmarks(*one_case, "--benchmark-compare=old.json", "--benchmark-compare-fail=median:10%")
+    assert done.returncode == 3 and "could not decide" in done.stdout and saved_runs()[-1]["samestep"]["undecided"]

@@ -120,3 +120,18 @@ def test_a_gate_that_cant_work_is_refused_before_any_timing(samestep, store, tim
     store(timed(1))
     done = samestep("run", "--framework", "numpy", "--model", small_model(), *options)
     assert done.returncode == 2 and words in done.stderr and done.stderr.strip().count("\n") == 0
+
+
+def test_a_frozen_bodys_pass_counts(samestep, slowable, tmp_path):
+    (tmp_path / "data.toml").write_text('source = "synthetic-table"\nexamples = 64\nfeatures = 8\nclasses = 3')
+    model = 'input = "table"\nlayers = [{ kind = "dense", units = 8 }, { kind = "classifier" }]\n'
+    model += '[training]\ndata = "data.toml"\nbatch_size = 8\nepochs = 1\n'
+    (tmp_path / "net.toml").write_text(model)
+    case = "--framework", slowable(), "--model=net.toml", "--threads=1"
+    samestep("train", *case, "--output=trained")
+    next(tmp_path.glob("trained/*.safetensors")).rename(tmp_path / "body.safetensors")
+    (tmp_path / "net.toml").write_text(f'{model}[pretrained]\nweights = "body.safetensors"\nfrozen = true')
+    assert samestep("run", *case).returncode == 0
+    slowable(each_prediction="time.sleep(0.05)")
+    done = samestep("run", *case, GATE)
+    assert done.returncode == 1 and "1 slower" in done.stdout

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from samestep.cli.main import make_parser
 from samestep.report.sections.frameworks import lines_of_code
 from samestep.report.site import write_report
-from samestep.results.records import Extraction
+from samestep.results.records import Conditions, Extraction
 from samestep.results.runs import load_run
 
 
@@ -202,3 +202,13 @@ def test_the_overview_has_bundled_facts_and_code_and_admits_what_it_lacks(report
 
 def test_lines_of_code_leave_out_prose():
     assert lines_of_code('"""About\nthis."""\n\n# why\ndef f():\n    """What."""\n    return "#"  # how\n') == 2
+
+
+def test_a_disturbed_timing_is_no_winner_and_says_why(report):
+    def disturbed(**fields):
+        quiet = result(**fields)
+        return replace(quiet, conditions=[Conditions(lost=[0.7] * len(rounds)) for rounds in quiet.samples])
+
+    text = report([disturbed(framework="torch", ms=1), result("jax", ms=5), result("numpy", ms=20)])
+    assert "**JAX** is the fastest" in text and "Too noisy to rank: other programs took 70%" in text
+    assert "No case can be ranked" in report([disturbed(threads=threads) for threads in (1, 2)])

@@ -31,6 +31,7 @@ def test_a_run_installs_itself_on_the_hosts_and_times_there(
     one, two = sorted((each["extra_info"] for each in json.loads(saved)["benchmarks"]), key=lambda each: each["nodes"])
     assert (one["nodes"], two["nodes"], two["link"]) == (1, 2, "")
     assert two["bytes_per_step"] > 0
+    assert one["hosts"] and one["limit"] is None  # so it is neither a baseline here nor set against these cores
     assert "2 nodes" in done.stdout
     assert "emulated" not in done.stdout
     assert not any(private in saved for private in (*hosts.names, SUBNET))
