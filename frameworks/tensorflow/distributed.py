@@ -25,7 +25,9 @@ def join(setup: Setup, cluster: Cluster) -> MakeTrainer:
 class ParallelTuned(Tuned):
     """The strategy only averages the gradients. Under its scope, Keras would clip each node's own before that."""
 
-    def __init__(self, strategy: tf.distribute.Strategy, rank: int, job: Job, weights: Tensors, examples: Tensors):
+    def __init__(
+        self, strategy: tf.distribute.Strategy, rank: int, job: Job, weights: Tensors, examples: Tensors
+    ) -> None:
         super().__init__(job, weights, examples)
         self.strategy, self.rank, self.own_gradients = strategy, rank, super().gradients
         if job.recipe == "xla":  # XLA has no collectives for the CPU, so it compiles only what comes before them
@@ -33,17 +35,16 @@ class ParallelTuned(Tuned):
         self.loop = tf.function(self._loop, autograph=False)
 
     def gradients(self, batch: Batch) -> tuple[tf.Tensor, Gradients]:
+        return self.strategy.run(self._averaged, (batch,))
+
+    @tf.autograph.experimental.do_not_convert
+    def _averaged(self, batch: Batch) -> tuple[tf.Tensor, Gradients]:
         """An embedding's gradient travels as rows."""
         graph, (loss, own) = self.job.graph, self.own_gradients(batch)
         gradients = dict(zip(graph.parameters, own, strict=True))
         for table, tokens in (node.inputs[:2] for node in graph.nodes if node.operator == "lookup_lstm"):
             gradients[table] = _filled(gradients[table], self.job.shards * math.prod(graph.shape(tokens)))
-        return loss, self.strategy.run(_averaged, (list(gradients.values()),))
-
-
-@tf.autograph.experimental.do_not_convert
-def _averaged(gradients: Gradients) -> Gradients:
-    return tf.distribute.get_replica_context().all_reduce("MEAN", gradients)
+        return loss, tf.distribute.get_replica_context().all_reduce("MEAN", list(gradients.values()))
 
 
 def _filled(gradient: tf.IndexedSlices, tokens: int) -> tf.IndexedSlices:
@@ -58,7 +59,9 @@ class ParallelStock(ParallelTuned):
 
     make_optimizer = staticmethod(keras_optimizer)
 
-    def __init__(self, strategy: tf.distribute.Strategy, rank: int, job: Job, weights: Tensors, examples: Tensors):
+    def __init__(
+        self, strategy: tf.distribute.Strategy, rank: int, job: Job, weights: Tensors, examples: Tensors
+    ) -> None:
         super().__init__(strategy, rank, job, weights, examples)
         self.traced_step = tf.function(self.step, autograph=False)
 
