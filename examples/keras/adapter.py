@@ -1,29 +1,27 @@
 """Keras 3 on any of its back ends. It always trains with `fit`."""
 
-from collections.abc import Callable
-
-from samestep.worker.contract import Array, Job, Trainer, Weights
+from samestep.worker.contract import Job, Predictor, Setup, Tensors, Trainer
 
 from .backends import prepare_backend  # first: it refuses a missing back end, on which importing Keras would crash
 
 # isort: split
 import keras
 
-from . import stock, tuned
-from .layers import build
+from .model import Model
+from .stock import Stock
+from .tuned import Tuned
 
 
-def prepare(job: Job) -> dict[str, str]:
-    libraries = prepare_backend(job)
-    keras.config.set_dtype_policy("mixed_bfloat16" if job.precision == "bf16" else "float32")
+def prepare(setup: Setup) -> dict[str, str]:
+    libraries = prepare_backend(setup)
+    keras.config.set_dtype_policy("mixed_bfloat16" if setup.precision == "bf16" else "float32")
     return {"version": keras.__version__, **libraries}
 
 
-def trainer(job: Job, weights: Weights, inputs: Array, labels: Array) -> Trainer:
-    style = stock if job.style == "stock" else tuned
-    return style.trainer(job, weights, inputs, labels)
+def trainer(job: Job, weights: Tensors, examples: Tensors) -> Trainer:
+    return Stock(job, Model(job, weights), examples) if job.style == "stock" else Tuned(job, weights, examples)
 
 
-def predictor(job: Job, weights: Weights) -> Callable[[Array], Array]:
-    model = build(job, weights)
-    return lambda batch: model.predict_on_batch(batch).astype("float32")
+def predictor(job: Job, weights: Tensors) -> Predictor:
+    model = Model(job, weights)
+    return lambda batch: model.predict_on_batch(tuple(batch[name] for name in job.graph.inputs))

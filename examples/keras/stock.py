@@ -1,62 +1,54 @@
 """Keras as its guide trains: compile, then fit on NumPy arrays."""
 
-from collections.abc import Callable
 from typing import Any
 
-import keras
+from samestep.worker.contract import Job, State, Tensors
 
-from samestep.worker.contract import Array, Job, Weights
-
-from .backends import BACKEND, device_of
-from .layers import build, read_weights
-
-Feed = Callable[[int, int], dict[str, Any]]
+from .backends import device_of
+from .model import Model
+from .optimizers import SGD, Adam
 
 
-class PaperAdam(keras.optimizers.Adam):
-    """Keras adds ε before the bias correction. Scaled by that correction, it is the paper's."""
+class Stock:
+    def __init__(self, job: Job, model: Model, examples: Tensors, **settings: Any) -> None:
+        """`settings` are those of `compile`."""
+        self.job, self.model = job, model
+        self.optimizer = (SGD if job.optimizer.kind == "sgd" else Adam)(job.optimizer)
+        self.optimizer.build(model.trainable_variables)
+        model.compile(self.optimizer, **settings)
+        names = {id(variable): name for name, variable in model.named.items()}
+        parameters = [names[id(variable)] for variable in model.trainable_variables]
+        self.moments = [dict(zip(parameters, each, strict=True)) for each in self.optimizer.moments()]
+        self.feed(examples)
 
-    def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
-        if BACKEND == "tensorflow":
-            import tensorflow as tf
-
-            # Left sparse, the gradients of a repeated token would be squared before they are summed.
-            gradient = tf.convert_to_tensor(gradient)
-        step = keras.ops.cast(self.iterations + 1, "float32")
-        self.epsilon = 1e-8 * keras.ops.sqrt(1 - keras.ops.power(self.beta_2, step))
-        super().update_step(gradient, variable, learning_rate)
-
-
-def compiled(job: Job, weights: Weights, **settings: Any) -> keras.Model:
-    if job.optimizer.kind == "adam":
-        optimizer = PaperAdam(job.optimizer.learning_rate)
-    else:
-        optimizer = keras.optimizers.SGD(job.optimizer.learning_rate, job.optimizer.momentum)
-    loss = keras.losses.BinaryCrossentropy if job.binary else keras.losses.SparseCategoricalCrossentropy
-    model = build(job, weights)
-    model.compile(optimizer, loss(from_logits=True), **settings)
-    return model
-
-
-class Fit:
-    """Any compiled model, trained by `fit` on what `feed(start, steps)` returns: fit's arguments for those batches."""
-
-    def __init__(self, job: Job, model: keras.Model, feed: Feed) -> None:
-        self.job, self.model, self.feed = job, model, feed
+    def feed(self, examples: Tensors) -> None:
+        self.examples = [examples[name] for name in self.job.graph.inputs]
 
     def train(self, start: int, steps: int) -> float:
-        return self.model.fit(**self.feed(start, steps), shuffle=False, verbose=0).history["loss"][0]
+        return self.model.fit(**self.block(start, steps), shuffle=False, verbose=0).history["loss"][0]
 
-    def weights(self) -> Weights:
-        return read_weights(self.job, self.model)
+    def block(self, start: int, steps: int) -> dict[str, Any]:
+        """The arguments that give `fit` those batches."""
+        rows = self.job.rows(start, steps)
+        return {"x": tuple(each[rows] for each in self.examples), "batch_size": self.job.batch_size}
+
+    def state(self) -> State:
+        scale = self.optimizer.moment_scale
+        moments = ({name: each.numpy() / scale for name, each in moment.items()} for moment in self.moments)
+        return State({name: each.numpy().copy() for name, each in self.model.named.items()}, tuple(moments))
+
+    def load(self, state: State) -> None:
+        for name, variable in self.model.named.items():
+            variable.assign(state.weights[name])
+        for variables, arrays in zip(self.moments, state.moments, strict=True):
+            for name, variable in variables.items():
+                variable.assign(arrays[name] * self.optimizer.moment_scale)
+        self.optimizer.iterations.assign(state.steps)
+        draws = sum(node.operator == "dropout" for node in self.model.program.graph.nodes)  # in each step
+        self.model.seeds.state.assign([0, state.steps * draws])
+
+    def use_dropout(self, on: bool) -> None:
+        self.model.dropping.assign(float(on))
 
     def device(self) -> str:
-        return device_of(self.model.weights[0].value)
-
-
-def trainer(job: Job, weights: Weights, inputs: Array, labels: Array) -> Fit:
-    def feed(start: int, steps: int) -> dict[str, Any]:
-        rows = job.rows(start, steps)
-        return {"x": inputs[rows], "y": labels[rows], "batch_size": job.batch_size}
-
-    return Fit(job, compiled(job, weights), feed)
+        return device_of(self.model.trainable_variables[0].value)

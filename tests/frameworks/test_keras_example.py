@@ -5,10 +5,9 @@ from pathlib import Path
 import pytest
 
 from samestep.environments.manifest import load_framework
+from samestep.run.conformance import checks
 from samestep.run.launching import launcher_for
 from samestep.run.plan import make_plan
-from samestep.verify.conformance.checks import CHECKS
-from samestep.verify.proof import prove
 
 KERAS = str(Path(__file__).parents[2] / "examples" / "keras")
 QUICKEST = "torch"  # it compiles nothing
@@ -19,11 +18,10 @@ WAYS = [
 
 
 @pytest.mark.parametrize("recipe", WAYS)
-def test_keras_verifies_and_conforms(recipe):
+def test_keras_conforms(recipe):
     plan = make_plan({"framework": KERAS, "model": "lr", "style": "tuned" if recipe else "stock", "threads": 1})
     (case,) = plan.cases
     with launcher_for(case, plan, print).start(case.setup(recipe)) as worker:
-        prove(worker, case.workload.problem)
-        for check in CHECKS:
+        for check in checks():
             print(check.name)
-            check.run(worker, check.workload.problem)
+            check.run(worker, check.problem)
