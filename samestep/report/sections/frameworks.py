@@ -14,7 +14,7 @@ from samestep.results.records import Result
 from samestep.results.units import duration, size
 
 PARTS = {
-    "layers.py": "Network",
+    "operators.py": "Operators",
     "stock.py": "Feeding and training, stock",
     "tuned.py": "Feeding and training, tuned",
 }
