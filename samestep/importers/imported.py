@@ -39,6 +39,7 @@ class Imported:
     inputs: Tensors | None = None  # one batch, in the graph's types; made up where there is none
     targets: Array | None = None
     batch_size: int = USUAL_BATCH  # of those, or the one that the file was written for
+    fixed_batch: bool = False  # so that it trains at no other size
     loss: str = ""  # where the source names one
     channels_last: bool = False  # in its pictures, and for the classes of each pixel
     aliases: Mapping[str, str] = field(default_factory=dict)
@@ -102,6 +103,7 @@ class ImportedModel:
             aliases=imported.aliases,
             notes=imported.notes,
             original=original,
+            fixed_batch=imported.batch_size * imported.fixed_batch,
         )
 
     def _graph_for(self, size: int) -> Graph:
@@ -140,17 +142,17 @@ class ImportedModel:
     @cached_property
     def _intake(self) -> Intake:
         imported, aim, limits = self.imported, self._objective, index_limits(self._given)
-        batch = imported.inputs or _made_up_inputs(self._given, limits)
+        batch = imported.inputs or _made_up_inputs(self._given, index_limits(self._given, ("narrow", "split")))
         targets = {LABELS: aim.targets} if aim else {}
         return Intake(batch | targets, limits, aim.classes if aim else 0, imported.channels_last)
 
 
-def index_limits(graph: Graph) -> dict[str, int]:
+def index_limits(graph: Graph, also_through: tuple[str, ...] = ()) -> dict[str, int]:
     """For each input that is looked up in a table, as it is or counted from the end, that table's rows."""
     sources, limits = {name: name for name in graph.inputs}, dict[str, int]()
     for node in graph.nodes:
-        if node.operator in ("reshape", "transpose", "cast", "where") and node.inputs[-1] in sources:
-            sources[node.outputs[0]] = sources[node.inputs[-1]]
+        if node.operator in ("reshape", "transpose", "cast", "where", *also_through) and node.inputs[-1] in sources:
+            sources |= dict.fromkeys(node.outputs, sources[node.inputs[-1]])
         if node.operator == "gather" and (name := sources.get(node.inputs[1])):
             rows = graph.shape(node.inputs[0])[node.settings["axis"]]
             limits[name] = min(rows, limits.get(name, rows))

@@ -58,6 +58,6 @@ def load_model(
         if not (source := find_source(content.source, file.parent)):
             raise BadInput(f"`source` takes FILE.py:FUNCTION, or a Keras or ONNX file, not {content.source!r}")
         own = tuple(requirement(each, file.parent) for each in content.packages)
-        model = imported(replace(source, packages=own, sizes=content.sizes))
+        model = imported(replace(source, packages=own, sizes=content.sizes, loss=content.loss.lower()))
     named = {"name": file.stem, "file": file, "about": content.about, "loss": content.loss.lower()}
     return replace(model, **named, settings=content.training)  # type: ignore[arg-type]

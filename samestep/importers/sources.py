@@ -29,6 +29,7 @@ class Source:
     folder: Path = field(default_factory=Path.cwd)  # in which the user's code runs
     packages: tuple[str, ...] = ()  # that it needs, as lines of a requirements file
     sizes: Mapping[str, int] = field(default_factory=dict)  # for the axes that a file leaves open, by name
+    loss: str = ""  # where a model file names one
 
     @property
     def name(self) -> str:
@@ -97,4 +98,10 @@ def _keras_file(source: Source, places: Places, announce: Announce) -> Imported:
     return import_in_worker(source, "tensorflow", places, announce)
 
 
-IMPORTERS: dict[str, Importer] = {".py": _function, ".keras": _keras_file}
+def _onnx_file(source: Source, places: Places, announce: Announce) -> Imported:
+    from samestep.importers.onnx.importing import import_onnx
+
+    return import_onnx(source.file, source.sizes, source.loss)
+
+
+IMPORTERS: dict[str, Importer] = {".py": _function, ".keras": _keras_file, ".onnx": _onnx_file}

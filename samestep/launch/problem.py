@@ -21,6 +21,7 @@ class Problem:
     order: Array  # the numbers of the examples that a trainer holds, in whole batches
     digest: str  # of the model, the optimizer, the batch size and the examples
     origin: Origin | None = None  # of an imported model whose own object can be trained
+    divisible: bool = True  # whether a part of a batch takes only its share of the work
 
     @cached_property
     def graph(self) -> Graph:

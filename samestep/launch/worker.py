@@ -66,7 +66,7 @@ class Worker:
         """Make a new trainer, and return the seconds that the adapter took."""
         self.origin = problem.origin
         share, recipe = problem.batch_size // self.setup.nodes, self.framework.manifest.recipes.get(self.setup.recipe)
-        most = self.setup.threads if recipe and recipe.sharded else 1
+        most = self.setup.threads if recipe and recipe.sharded and problem.divisible else 1
         shards = max(count for count in range(1, most + 1) if share % count == 0)
         job = self._job(for_training(problem.graph_for(share // shards)), problem.optimizer, share)
         files = {"weights": self._written(weights), "order": self._order(problem.order)}

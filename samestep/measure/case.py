@@ -45,6 +45,7 @@ class Workload:
             whole_batches(np.arange(examples.count), self.batch_size),
             digest(network.identity, *computed),
             network.original.origin if network.original else None,
+            divisible=not network.fixed_batch,
         )
 
     @cached_property

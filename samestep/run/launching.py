@@ -12,6 +12,8 @@ def launcher_for(case: Case, plan: Plan, announce: Announce) -> Launcher:
     check_support(case)
     if case.nodes > 1 and case.workload.network.frozen:
         raise Unsupported("a frozen body's one pass exchanges no gradients; time it on one node")
+    if case.nodes > 1 and case.workload.network.fixed_batch:
+        raise Unsupported("a fixed batch can't be shared among nodes; export the model with a dynamic batch axis")
     check_split(case.workload.batch_size, case.nodes)
     return plan.places.launcher(
         case.framework, announce, device=case.device, precision=case.precision, threads=case.threads, nodes=case.nodes

@@ -67,6 +67,11 @@ def _workload(model: Model, dataset: Dataset, network: Network, size: int, seed:
             f"{dataset.name} has {count:,} training examples, fewer than a batch of {size:,}; lower --batch-size"
         )
     size = size or min(count, model.training.batch_size)
+    if network.fixed_batch not in (0, size):
+        raise BadInput(
+            f"{model.name} was exported for batches of {network.fixed_batch:,}, not {size:,}; "
+            "keep that size, or export it with a dynamic batch axis"
+        )
     optimizer = replace(optimizer, learning_rate=number(given, "learning_rate", 1e6) or optimizer.learning_rate)
     epochs = max(counts(given, "epochs"), default=0) or model.training.epochs_of(math.ceil(count / size))
     network.graph_for(size)  # a size that the model can't take is bad input, and not a failed case

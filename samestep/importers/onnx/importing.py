@@ -1,7 +1,7 @@
 """An ONNX file as an imported model."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache as remembered
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from samestep.errors import BadInput
 from samestep.graph import forms
 from samestep.graph import operators as op
 from samestep.graph.building import Value, batch_input, constant, forward
-from samestep.graph.records import FLOAT, Graph
+from samestep.graph.records import FLOAT, Graph, Shape
 from samestep.importers.imported import USUAL_BATCH, Imported
 from samestep.importers.onnx.inputs import Inputs
 from samestep.importers.onnx.nodes import FLOATS
@@ -22,9 +22,11 @@ from samestep.importers.onnx.translating import opset_of, translated
 from samestep.importers.onnx.weights import Stored, stored_in
 
 LARGEST_BATCH = 2**28  # elements of one input
+SQUASHINGS = {"softmax": "cross_entropy", "log_softmax": "cross_entropy", "sigmoid": "binary_cross_entropy"}
+BEFORE = {f"logits before the {operator}": loss for operator, loss in SQUASHINGS.items()}
 
 
-def import_onnx(file: Path, sizes: Mapping[str, int]) -> Imported:
+def import_onnx(file: Path, sizes: Mapping[str, int], loss: str = "") -> Imported:
     """Nothing of it is cached: it takes about as long as reading the file."""
     model = read_model(file)
     opset, inputs = opset_of(model.opset_import), Inputs(model.graph, sizes, file.name)
@@ -38,7 +40,7 @@ def import_onnx(file: Path, sizes: Mapping[str, int]) -> Imported:
         batch = {name: batch_input(name, each.shape, each.dtype) for name, each in inputs.at_batch(size).items()}
         if (largest := max(batch.values(), key=lambda each: each.size)).size > LARGEST_BATCH:
             raise BadInput(f"{largest} has more than {LARGEST_BATCH:,} elements; lower its sizes or the batch size")
-        return _graph(model.graph, opset, stored, batch, inputs.fixed_batch or size)
+        return _graph(model.graph, opset, stored, batch, inputs.fixed_batch or size, loss)
 
     graph = graph_for(size := inputs.fixed_batch or USUAL_BATCH)
     if not graph.inputs:
@@ -48,21 +50,21 @@ def import_onnx(file: Path, sizes: Mapping[str, int]) -> Imported:
     content = xxhash.xxh3_128()
     for array in weights.values():
         content.update(np.ascontiguousarray(array).data)
-    first = graph.shape(graph.inputs[0])
     return Imported(
         graph_for,
         lambda: dict(weights),
         content.hexdigest(),
         batch_size=size,
         fixed_batch=bool(inputs.fixed_batch),
-        loss=_loss(graph),
-        probabilities=True,
-        channels_last=len(first) == 4 and first[3] <= 4 < first[1],
+        loss=loss or _loss(graph),
+        channels_last=_channels_last(graph.shape(graph.inputs[0])),
         notes=tuple(_notes(model.graph, graph, inputs.fixed_batch)),
     )
 
 
-def _graph(proto: onnx.GraphProto, opset: int, stored: Stored, batch: Mapping[str, Value], at_once: int) -> Graph:
+def _graph(
+    proto: onnx.GraphProto, opset: int, stored: Stored, batch: Mapping[str, Value], at_once: int, loss: str
+) -> Graph:
     """A file of a fixed batch size takes the examples `at_once`, repeating some if there are too few.
 
     Training is at that size alone. Checking and predicting ask for others.
@@ -71,28 +73,47 @@ def _graph(proto: onnx.GraphProto, opset: int, stored: Stored, batch: Mapping[st
     for start in range(0, size, at_once):
         rows = constant(np.arange(start, start + at_once) % size)
         part = {name: x if size == at_once else op.gather(x, rows, axis=0) for name, x in batch.items()}
-        parts.append(translated(proto, opset, known | part))
+        results, updates = translated(proto, opset, known | part)
+        parts.append((_outputs(proto, results, next(iter(part.values())).shape, loss), updates))
     outputs = []
-    for declared, pieces in zip(proto.output, zip(*(each for each, _ in parts), strict=True), strict=False):
-        if pieces[0].dtype == FLOAT and pieces[0].shape[:1] == (at_once,) and pieces[0].kind == "result":
-            outputs.append(forms.sliced(op.concat(*pieces, axis=0), 0, 0, size))
-            outputs[-1].name = declared.name
-    if not outputs:
-        found = ", ".join(map(str, parts[0][0]))
-        raise BadInput(f"an output should be floats whose first axis counts the examples, but it has {found}")
+    for name in parts[0][0]:
+        outputs.append(forms.sliced(op.concat(*(each[name] for each, _ in parts), axis=0), 0, 0, size))
+        outputs[-1].name = name
     return forward(outputs, parts[0][1])
+
+
+def _outputs(proto: onnx.GraphProto, results: Sequence[Value], batch: Shape, loss: str) -> dict[str, Value]:
+    """The floats for each example. Before probabilities come their logits, which a cross-entropy takes."""
+    outputs = {
+        declared.name: each
+        for declared, each in zip(proto.output, results, strict=False)
+        if (each.kind, each.dtype, each.shape[:1]) == ("result", FLOAT, batch[:1])
+    }
+    if not outputs:
+        found = ", ".join(map(str, results))
+        raise BadInput(f"an output should be floats whose first axis counts the examples, but it has {found}")
+    first = next(iter(outputs.values()))
+    made, axis = first.made_by(*SQUASHINGS, shared=True), _class_axis(first.shape, batch)
+    if made and made.settings.get("axis", axis) == axis and loss in ("", SQUASHINGS[made.operator]):
+        return {f"logits before the {made.operator}": made.inputs[0]} | outputs
+    return outputs
+
+
+def _channels_last(batch: Shape) -> bool:
+    return len(batch) == 4 and batch[3] <= 4 < batch[1]
+
+
+def _class_axis(output: Shape, batch: Shape) -> int:
+    return 1 if len(output) > 3 and not _channels_last(batch) else len(output) - 1
 
 
 def _loss(graph: Graph) -> str:
     """Where the output's last operator or its name tells more than its shape."""
     name, shape = graph.outputs[0], graph.shape(graph.outputs[0])
-    last = next(node.operator for node in graph.nodes if name in node.outputs)
-    if last == "sigmoid":
-        return "binary_cross_entropy"
-    if last in ("softmax", "log_softmax") or "logits" in name.lower():
-        classes = shape[1] if len(shape) > 3 else shape[-1]
-        return "cross_entropy" if len(shape) > 1 and classes > 1 else "binary_cross_entropy"
-    return ""
+    if name in BEFORE or "logits" not in name.lower():
+        return BEFORE.get(name, "")
+    axis = _class_axis(shape, graph.shape(graph.inputs[0]))
+    return "cross_entropy" if axis and shape[axis] > 1 else "binary_cross_entropy"
 
 
 def _notes(proto: onnx.GraphProto, graph: Graph, fixed_batch: int) -> Iterator[str]:
@@ -101,10 +122,12 @@ def _notes(proto: onnx.GraphProto, graph: Graph, fixed_batch: int) -> Iterator[s
         f"An ONNX file doesn't say what is trained. Here it is {len(graph.parameters):,} stored tensors with {count:,} "
         "numbers: all its floats but single numbers, masks, operators' settings and running statistics."
     )
+    if graph.outputs[0] in BEFORE:
+        yield f"The loss takes the {graph.outputs[0]}, which are added as a first output."
     if _has_folded_norms(graph):
         yield (
             "Its convolutions have biases and no batch norm. Exporters fold batch norms into them, and the result "
-            "trains differently and faster: it is then not the model that it came from. Give that one as FILE.py:FUNCTION."
+            "trains differently: it is then not the model that it came from, which FILE.py:FUNCTION can give."
         )
     if "fixed_batch_norm" in graph.operators:
         yield "Its batch norms keep the stored statistics, as the file says, where a training would use each batch's."

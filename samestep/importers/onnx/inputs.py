@@ -53,6 +53,8 @@ class Inputs:
     def at_batch(self, size: int) -> dict[str, Tensor]:
         sizes = {**self.sizes, **dict.fromkeys(self.batch_names, size)}
         return {
-            name: Tensor((size, *(sizes[each] if isinstance(each, str) else each for each in axes[1:])), self.types[name])
+            name: Tensor(
+                (size, *(sizes[each] if isinstance(each, str) else each for each in axes[1:])), self.types[name]
+            )
             for name, axes in self.axes.items()
         }

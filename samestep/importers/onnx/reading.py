@@ -17,6 +17,7 @@ from samestep.importers.training import MAX_PARAMETERS
 
 OLDEST_OPSET = 7  # before it, broadcasting and dropout meant something else
 MOST_NODES = 200_000
+TOO_MANY_NODES = f"it has more nodes than the limit of {MOST_NODES:,}"
 DAMAGED = "this is no ONNX model, or a damaged one; export or download it again"
 
 
@@ -25,9 +26,9 @@ def read_model(file: Path) -> onnx.ModelProto:
     if not OLDEST_OPSET <= (opset := opset_of(model.opset_import)) <= (newest := onnx.defs.onnx_opset_version()):
         advice = "upgrade the `onnx` package" if opset > newest else "export it with a newer one"
         raise BadInput(f"it has opset {opset}, and those from {OLDEST_OPSET} to {newest} are imported; {advice}")
-    if _node_count(model) > MOST_NODES:
-        raise BadInput(f"it has more nodes than the limit of {MOST_NODES:,}")
     if model.functions:
+        if _node_count(model) > MOST_NODES:
+            raise BadInput(TOO_MANY_NODES)
         try:
             model = onnx.inliner.inline_local_functions(model)
         except (onnx.checker.ValidationError, RuntimeError, ValueError) as error:
@@ -54,19 +55,23 @@ def _parsed(file: Path) -> onnx.ModelProto:
         raise BadInput(DAMAGED) from None
     if not (model.graph.node and model.graph.output and model.opset_import):
         raise BadInput(DAMAGED)
+    if len(model.graph.node) > MOST_NODES:
+        raise BadInput(TOO_MANY_NODES)
+    if any(isinstance(each, bytes) for each in _within(model)):  # a name that is not UTF-8
+        raise BadInput(DAMAGED)
     if model.graph.sparse_initializer:
         raise BadInput("sparse weights are not imported; export them as dense ones")
     return model
 
 
-def _within(message: Message) -> Iterator[Message]:
-    """Its nodes and tensors, at any depth."""
-    holders = onnx.GraphProto, onnx.NodeProto, onnx.AttributeProto, onnx.SparseTensorProto
+def _within(message: Message) -> Iterator[Message | str | bytes]:
+    """All its parts, at any depth."""
     for field, content in message.ListFields():
-        for each in () if not field.message_type else [content] if isinstance(content, Message) else content:
-            yield each
-            if isinstance(each, holders):
-                yield from _within(each)
+        if field.type in (field.TYPE_MESSAGE, field.TYPE_STRING):
+            for each in [content] if isinstance(content, Message | str | bytes) else content:
+                yield each
+                if isinstance(each, Message):
+                    yield from _within(each)
 
 
 def _node_count(model: onnx.ModelProto) -> int:
@@ -82,7 +87,7 @@ def _node_count(model: onnx.ModelProto) -> int:
         return 1 + count(functions[key]) if key in functions else 1
 
     try:
-        return len(model.graph.node) if len(model.graph.node) > MOST_NODES else count(model.graph)
+        return count(model.graph)
     except RecursionError:
         raise BadInput("its functions call each other without end; export it again") from None
 
