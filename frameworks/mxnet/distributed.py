@@ -22,8 +22,6 @@ from .operators import Operators
 from .stock import Stock
 from .tuned import Tuned
 
-KEYS_PER_MODEL = 100_000
-
 
 def join(setup: Setup, cluster: Cluster) -> MakeTrainer:
     worker, server, scheduler = cluster.ports[cluster.rank]
@@ -52,10 +50,11 @@ class Store(KVStore):
     def __init__(self, store: KVStore) -> None:
         super().__init__(store.handle)
         self.owner = store  # which frees the handle when it goes
-        self.first = 0
+        self.first = self.end = 0
 
-    def begin(self) -> None:
-        self.first += KEYS_PER_MODEL
+    def begin(self, parameters: int) -> None:
+        """No key is left out, because MXNet's choice of a server overflows above 215,000."""
+        self.first, self.end = self.end, self.end + parameters
 
     def broadcast(self, key: int, value: nd.NDArray, out: object) -> None:
         """The nodes have the same weights already, and a pull could be overtaken by the first gradient's push."""
@@ -76,7 +75,7 @@ class OnServers(mx.optimizer.Optimizer):
 
 
 def _trainer(store: Store, job: Job, weights: Tensors, examples: Tensors) -> Trainer:
-    store.begin()
+    store.begin(len(job.graph.parameters))
     if job.style == "stock":
         return Stock(job, weights, examples, store, store.rank)
     return ParallelTuned(job, weights, examples, store)

@@ -26,22 +26,20 @@ class Stock(Training):
 
     def train(self, start: int, steps: int) -> float:
         dataset = gluon.data.ArrayDataset(*(each[self.job.rows(start, steps)] for each in self.examples))
-        loader = gluon.data.DataLoader(dataset, self.job.batch_size)
-        total = sum(self._step(batch if len(self.examples) > 1 else [batch]) for batch in loader)
+        total = 0.0
+        for batch in gluon.data.DataLoader(dataset, self.job.batch_size):
+            inputs = [each.as_in_context(self.context) for each in (batch if len(self.examples) > 1 else [batch])]
+            with self.context, autograd.record():
+                loss, statistics = self.program.forward(self.table, self.arrays, *inputs)
+            loss.backward()
+            self.trainer.allreduce_grads()  # the first half of `step`, since clipping comes between the two
+            self.update.begin(self.gradients)
+            self.trainer.update(self.job.nodes)
+            for name in self.computed:
+                statistics[name].copyto(self.arrays[name])
+            total += float(loss.asscalar())
         nd.waitall()
         return total / steps
-
-    def _step(self, batch: list[nd.NDArray]) -> float:
-        batch = [each.as_in_context(self.context) for each in batch]
-        with self.context, autograd.record():
-            loss, statistics = self.program.forward(self.table, self.arrays, *batch)
-        loss.backward()
-        self.trainer.allreduce_grads()  # the first half of `step`, since clipping comes between the two
-        self.update.begin(self.gradients)
-        self.trainer.update(self.job.nodes)
-        for name in self.computed:
-            statistics[name].copyto(self.arrays[name])
-        return float(loss.asscalar())
 
 
 def predictor(job: Job, weights: Tensors) -> Predictor:
