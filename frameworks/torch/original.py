@@ -71,13 +71,15 @@ class Original(nn.Module):
 def predictor(job: Job, weights: Tensors) -> Predictor:
     """In `eval` mode. It shares the trainer's object, and so sets the trainer's weights too."""
     model, device = Original(job, weights), DEVICES[job.device]
+    shape = job.graph.shape(job.graph.outputs[0])  # without axes, it is the model's own loss
 
     @torch.no_grad()
     def predict(batch: Tensors) -> list[Array]:
         if model.users.training:
             model.users.eval()
         with mixed_precision(job):
-            return [as_array(model.outputs({name: as_tensor(each).to(device) for name, each in batch.items()})[0])]
+            outputs = model.outputs({name: as_tensor(each).to(device) for name, each in batch.items()})
+        return [as_array(outputs[0 if shape else -1]).reshape(shape)]
 
     return predict
 

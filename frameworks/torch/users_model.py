@@ -55,7 +55,7 @@ class UsersModel(nn.Module):
         result = self.model(**inputs) if isinstance(inputs, dict) else self.model(*inputs)
         found = _tensors(result)
         if self.targets is not None:
-            found = [each for each in found if each.ndim]
+            found = [each for each in found if each.ndim or len(tensors[0]) == 1]  # which `squeeze` leaves no axis
             if not found:
                 raise BadInput("its model gives no tensor with axes; if it gives its loss, return None for the targets")
             return (found[0],)

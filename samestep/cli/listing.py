@@ -1,6 +1,7 @@
 """`samestep list`."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,7 +16,7 @@ from samestep.importers.loading import load_model
 from samestep.importers.model_file import LayerModel
 from samestep.reading import read_toml
 from samestep.report.terminal.console import make_console, make_table
-from samestep.results.units import figure
+from samestep.results.units import figure, plural, printable
 
 
 def main(given: dict[str, Any]) -> int:
@@ -44,28 +45,56 @@ def _print_catalog(console: Console, given: dict[str, Any]) -> None:
 
 
 def _print_shapes(console: Console, given: dict[str, Any]) -> None:
+    from samestep.run.plan import choose_places
     from samestep.run.workloads import choose_workloads
 
-    for workload in choose_workloads(given):
-        dataset, graph = workload.dataset, workload.problem.graph
+    for workload in choose_workloads(given, places=choose_places(given)):
+        model, dataset, graph = workload.model, workload.dataset, workload.problem.graph
         classes = dataset.contents.schema.classes
-        console.print(f"\n{workload.model.name} on {dataset.name}", style="bold")
-        console.print(
-            f"{dataset.train.count:,} training and {dataset.test.count:,} test examples "
-            + (f"in {classes:,} classes" if classes else "with a number to predict")
-        )
-        for note in dataset.contents.notes:
-            console.print(note)
-        assert isinstance(workload.model, LayerModel)
-        layers, single = workload.model.placed(dataset.contents.schema, 1)
-        table = make_table(["layer"], ["output", "parameters", "forward FLOPs"])
-        table.add_row("input", _shape(layers[0].input))
-        for row in _rows(layers, single, ""):
-            table.add_row(*row)
-        table.add_row("in all", "", f"{parameters(graph):,}", f"{forward_flops(single):,}", style="bold")
-        console.print(table)
+        aim = f" in {classes:,} classes" if classes else " with a number to predict" if workload.network.loss else ""
+        console.print(f"\n{printable(model.name)} on {printable(dataset.name)}", style="bold")
+        console.print(f"{dataset.train.count:,} training and {dataset.test.count:,} test examples{aim}")
+        for note in (*dataset.contents.notes, *workload.network.notes):
+            console.print(printable(note))
+        if isinstance(model, LayerModel):
+            _print_layers(console, *model.placed(dataset.contents.schema, 1))
+        else:
+            _print_graph(console, workload.network.graph_for(workload.batch_size))
+            loss = workload.network.loss.replace("_", " ") or "its own loss"
+            console.print(
+                f"It trains by {workload.optimizer.kind} at a rate of {workload.optimizer.learning_rate:g} on {loss}."
+            )
         step = figure(training_flops(graph) / 1e9)
         console.print(f"A training step on {workload.batch_size:,} examples takes {step} GFLOP in matrix products.")
+
+
+def _print_graph(console: Console, graph: Graph) -> None:
+    """For a whole batch."""
+    ends = make_table(["", "name", "type"], ["shape"])
+    for role, names in (("input", graph.inputs), ("output", graph.outputs)):
+        for name in names:
+            shown = printable(name) if role == "input" else ""
+            ends.add_row(role, shown, graph.tensors[name].dtype, _shape(graph.shape(name)))
+    counts, flops = Counter(node.operator for node in graph.nodes), Counter[str]()
+    for node in graph.nodes:
+        flops[node.operator] += forward_flops(graph.part(node))
+    operators = make_table(["operator"], ["nodes", "forward FLOPs"])
+    for name in sorted(counts, key=lambda name: (-flops[name], -counts[name], name)):
+        operators.add_row(name, f"{counts[name]:,}", f"{flops[name]:,}" if flops[name] else "")
+    operators.add_row("in all", f"{counts.total():,}", f"{flops.total():,}", style="bold")
+    console.print(ends, "", operators)
+    frozen = sum(math.prod(graph.shape(name)) for name in graph.buffers if name not in graph.updates)
+    others = f"; {frozen:,} more are frozen" if frozen else ""
+    console.print(f"{parameters(graph):,} parameters train, in {plural(len(graph.parameters), 'tensor')}{others}.")
+
+
+def _print_layers(console: Console, layers: list[Layer], single: Graph) -> None:
+    table = make_table(["layer"], ["output", "parameters", "forward FLOPs"])
+    table.add_row("input", _shape(layers[0].input))
+    for row in _rows(layers, single, ""):
+        table.add_row(*row)
+    table.add_row("in all", "", f"{parameters(single):,}", f"{forward_flops(single):,}", style="bold")
+    console.print(table)
 
 
 def _rows(layers: list[Layer], graph: Graph, indent: str) -> Iterator[tuple[str, ...]]:

@@ -60,7 +60,7 @@ class Manifest(Record, frozen=True):
     title: str
     precisions: dict[Device, tuple[Literal["fp32", "tf32", "bf16"], ...]]
     python: str = ">=3.11"
-    styles: tuple[Literal["original", "compiled", "stock", "tuned"], ...] = ("stock", "tuned")
+    styles: tuple[Literal["stock", "tuned"], ...] = ("stock", "tuned")
     uv_options: dict[Device, tuple[str, ...]] = msgspec.field(default_factory=dict)
     gpu_build: GpuBuild = msgspec.field(default_factory=GpuBuild)
     environment: dict[str, str] = msgspec.field(default_factory=dict)

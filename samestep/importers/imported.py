@@ -18,6 +18,7 @@ from samestep.errors import BadInput
 from samestep.graph.building import batch_input, build
 from samestep.graph.cost import parameters
 from samestep.graph.forms.recovering import recovered
+from samestep.graph.operators import reshape
 from samestep.graph.records import FLOAT, INT, Array, Graph, Tensors
 from samestep.graph.rewriting import values_of
 from samestep.importers.losses import Objective, objective
@@ -112,6 +113,8 @@ class ImportedModel:
                 return recovered(graph)
             values = values_of(graph)
             outputs = [values[name] for name in graph.outputs]
+            # In a batch of one, a model that squeezes its output loses the first axis too.
+            outputs[0] = reshape(outputs[0], shape=(size, *self._given.shape(self._given.outputs[0])[1:]))
             targets = batch_input(LABELS, (size, *aim.targets.shape[1:]), aim.targets.dtype.name)
             updates = {values[old]: values[new] for old, new in graph.updates.items()}
             return recovered(build(outputs, aim.of(outputs[0], targets), updates))

@@ -96,9 +96,10 @@ class Worker:
         job = self._job(graph, Optimizer("sgd", 0), graph.batch_size)
         self._call("build_predictor", 1, job=job, weights=self._written(weights))
 
-    def predict(self, examples: Examples) -> Streamed:
+    def predict(self, examples: Examples, class_axis: int | None = None) -> Streamed:
+        """With a `class_axis`, each output is reduced to the likeliest class along it."""
         path, batches = self.scratch / "outputs", math.ceil(examples.count / self._batch_size)
-        seconds = self._call("predict", 1 + batches, examples=examples, path=str(path))
+        seconds = self._call("predict", 1 + batches, examples=examples, path=str(path), class_axis=class_axis)
         return Streamed(list(load_tensors(path).values()), **seconds)
 
     def latencies(self, examples: Examples, seconds: float) -> list[float]:

@@ -3,14 +3,14 @@
 import itertools
 import statistics
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from samestep.graph.records import Graph, Tensors
 from samestep.graph.rewriting import for_predicting
-from samestep.importers.losses import CLASS_LOSSES
+from samestep.importers.network import Network
 from samestep.launch.launchers import Announce
 from samestep.launch.problem import Problem
 from samestep.launch.worker import Worker
@@ -19,7 +19,7 @@ from samestep.measure.case import Workload
 from samestep.measure.epochs import Pass
 from samestep.results.records import Curves, Fields
 from samestep.results.writing import write_whole
-from samestep.verify.predictions import output_error
+from samestep.verify.predictions import loss_error, output_error
 from samestep.worker.files import Examples
 
 LATENCY_SECONDS = 0.3
@@ -36,21 +36,16 @@ class Training:
     announce: Announce
 
     def follow(self, passes: Iterable[Pass], set_up_seconds: float, target: float | None, file: Path) -> Fields:
-        worker, loss, labels = self.worker, self.workload.network.loss, np.load(self.test.files["labels"])
-        regression = loss not in CLASS_LOSSES
-        score, graph = "error" if regression else "accuracy", self._predicting(self.problem.batch_size)
-        done, values, weights = [], [], self.problem.own_weights()
+        worker, network = self.worker, self.workload.network
+        score, done, values, weights = scores.name_of(network.loss), [], [], self.problem.own_weights()
         for each in passes:
             weights = weights | worker.state().weights
-            worker.build_predictor(graph, weights)
-            outputs = worker.predict(self.test).outputs
-            output_error(self._predicting, weights, self.test, outputs, worker.setup.precision)
             done.append(each)
-            values.append(scores.error(outputs[0], labels, loss) if regression else scores.accuracy(outputs[0], labels))
+            values.append(tested(worker, network, self.problem, self.test, weights))
             self.announce(
                 f"epoch {each.epochs} of {self.workload.epochs}: loss {each.timed.loss:.4f}, {score} {values[-1]:.4f}"
             )
-        _save_safetensors(file, weights)
+        _save_safetensors(file, weights | {alias: weights[name] for alias, name in network.aliases.items()})
 
         spent = (each.feeding_seconds + each.timed.seconds for each in done)
         seconds = list(itertools.accumulate(spent, initial=set_up_seconds))[1:]
@@ -60,19 +55,43 @@ class Training:
         return {
             "curves": Curves(seconds=seconds, loss=[each.timed.loss for each in done], **curves),
             f"test_{score}": values[-1],
-            "guessing": scores.guessing(np.load(self.problem.examples.files["labels"]), labels, loss),
-            **({} if regression else {"target": target, "seconds_to_target": next(reached, None)}),
+            "guessing": self._guessing(network.loss) if network.loss else None,
+            **({"target": target, "seconds_to_target": next(reached, None)} if score == "accuracy" else {}),
             "predictions_per_second": self.problem.batch_size / self._latency(self.problem.batch_size, weights),
             "latency_seconds": self._latency(1, weights),
         }
 
-    def _predicting(self, size: int) -> Graph:
-        return for_predicting(self.problem.graph_for(size))
+    def _guessing(self, loss: str) -> float:
+        training_labels, labels = (np.load(each.files["labels"]) for each in (self.problem.examples, self.test))
+        return scores.guessing(training_labels, labels, loss)
 
     def _latency(self, size: int, weights: Tensors) -> float:
         """Of the whole model on a batch, from inputs in host memory to outputs there."""
         self.worker.build_predictor(for_predicting(self.workload.problem.graph_for(size)), weights)
         return statistics.median(self.worker.latencies(self.workload.test, LATENCY_SECONDS))
+
+
+def tested(worker: Worker, network: Network, problem: Problem, test: Examples, weights: Tensors) -> float:
+    """The score on the test examples, from predictions that are verified."""
+
+    def predicting(size: int) -> Graph:
+        graph = problem.graph_for(size)
+        return for_predicting(graph, () if network.loss else [graph.loss])
+
+    graph, precision = predicting(problem.batch_size), worker.setup.precision
+    worker.build_predictor(graph, weights)
+    if not network.loss:
+        (losses,) = worker.predict(test).outputs
+        loss_error(graph, weights, test, float(losses[0]), precision)
+        return float(losses.mean())
+    # Logits for each token or pixel of a whole test set would not fit in memory.
+    many = network.loss == "cross_entropy" and len(graph.shape(graph.outputs[0])) > 2
+    verified = replace(test, count=min(test.count, problem.batch_size)) if many else test
+    outputs, labels = worker.predict(verified).outputs, np.load(test.files["labels"])
+    output_error(predicting, weights, verified, outputs, precision)
+    if scores.name_of(network.loss) == "error":
+        return scores.error(outputs[0], labels, network.loss)
+    return scores.accuracy(worker.predict(test, network.class_axis).outputs[0] if many else outputs[0], labels)
 
 
 def _save_safetensors(file: Path, weights: Tensors) -> None:

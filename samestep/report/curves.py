@@ -23,12 +23,14 @@ def save_curves(folder: Path, results: Sequence[Result]) -> None:
 def _table(results: Sequence[Result]) -> str:
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow([*_CASE, "epoch", "seconds", "loss", "test_accuracy", "test_error"])
+    writer.writerow([*_CASE, "epoch", "seconds", "loss", "test_accuracy", "test_error", "test_loss"])
     for result in results:
         assert result.curves
         case = [as_cell(getattr(result, name)) for name in _CASE]
         curves = result.curves
-        points = zip_longest(curves.tested_epochs, curves.seconds, curves.loss, curves.test_accuracy, curves.test_error)
+        points = zip_longest(
+            curves.tested_epochs, curves.seconds, curves.loss, curves.test_accuracy, curves.test_error, curves.test_loss
+        )
         writer.writerows([*case, *point] for point in points)
     return text.getvalue()
 

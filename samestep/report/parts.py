@@ -10,7 +10,7 @@ from samestep.results.privacy import scrub
 from samestep.results.table import Place
 from samestep.results.units import figure
 
-KEY = "Solid bars are tuned, faint ones stock."
+KEY = "Solid bars are tuned, faint ones another style."
 
 
 def times(value: float) -> str:
@@ -87,4 +87,4 @@ def bar_panels(sheets: Sequence[Sheet], bar: Callable[[Sheet, Entry], Bar | None
 
 
 def styled_bar(entry: Entry, estimate: Estimate, text: str) -> Bar:
-    return Bar(estimate, text + (" noisy" if estimate.noisy else ""), entry.anchor, pale=entry.result.style == "stock")
+    return Bar(estimate, text + (" noisy" if estimate.noisy else ""), entry.anchor, pale=entry.result.style != "tuned")

@@ -112,13 +112,17 @@ class Sheet:
 
     @cached_property
     def rows(self) -> list[dict[Place, Entry]]:
-        """Each framework in each style, by place. Frameworks are in the order of the first ranking shown."""
+        """Each framework in each style, by place. Frameworks are in the order of the first ranking shown.
+
+        The user's own object comes before them all.
+        """
         leading = self.rankings[self.shown[0]] if self.shown else []
-        return [
+        rows = [
             {entry.place: entry for entry in row}
             for own in grouped([*leading, *self.timed, *self.entries], lambda entry: entry.result.label).values()
             for _, row in sorted(grouped(own, lambda entry: entry.result.style).items(), reverse=True)
         ]
+        return sorted(rows, key=lambda row: next(iter(row.values())).result.style != "original")
 
     @cached_property
     def bases(self) -> dict[Place, Place | None]:

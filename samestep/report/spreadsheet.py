@@ -31,6 +31,7 @@ _OTHERS = (
         "bytes_per_step",
         "test_accuracy",
         "test_error",
+        "test_loss",
         "seconds_to_target",
         "predictions_per_second",
         "latency_seconds",

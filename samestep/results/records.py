@@ -98,6 +98,7 @@ class Curves(msgspec.Struct, frozen=True, kw_only=True):
     loss: list[float]
     test_accuracy: list[float] = []
     test_error: list[float] = []  # instead, where the label is a number
+    test_loss: list[float] = []  # instead, where the model computes its own
     epochs: list[int] = []  # after which it was tested, where that was not every one
 
     @property
@@ -106,11 +107,11 @@ class Curves(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def score(self) -> str:
-        return "error" if self.test_error else "accuracy"
+        return "error" if self.test_error else "loss" if self.test_loss else "accuracy"
 
     @property
     def scores(self) -> list[float]:
-        return self.test_error or self.test_accuracy
+        return self.test_error or self.test_loss or self.test_accuracy
 
 
 class Extraction(msgspec.Struct, frozen=True, kw_only=True):
@@ -196,6 +197,7 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     curves: Curves | None = None
     test_accuracy: float | None = None
     test_error: float | None = None  # the root of the mean squared error, or under that loss the mean absolute one
+    test_loss: float | None = None
     guessing: float | None = None  # the accuracy or error of always answering the training labels' commonest or middle
     target: float | None = None
     seconds_to_target: float | None = None
@@ -286,6 +288,11 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     def step_seconds(self) -> float:
         """The median of a sample. Where every epoch was measured, the slow ones count too."""
         return (statistics.median if self.projected else statistics.fmean)(self.rounds)
+
+    @property
+    def set_up_seconds(self) -> float:
+        """Building, and what the first step took beyond the others."""
+        return (self.build_seconds or 0) + max(0, (self.first_step_seconds or 0) - self.step_seconds)
 
     @property
     def share_of_peak(self) -> float | None:

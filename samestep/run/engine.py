@@ -24,6 +24,7 @@ from samestep.run import remeasuring, revival
 from samestep.run.interruptions import interruptions
 from samestep.run.plan import Plan
 from samestep.run.scheduler import Observer, Scheduler
+from samestep.worker.contract import OWN_STYLES
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -125,7 +126,7 @@ def _why_gone(old: Result, plan: Plan) -> str:
         if (case.workload.model.name, case.framework.label, case.device, case.nodes, case.precision)
         == (old.model, old.label, old.device, old.nodes, old.precision)
     ]
-    if kin and old.style not in kin[0].framework.manifest.styles:
+    if kin and old.style not in (*kin[0].framework.manifest.styles, *OWN_STYLES):
         return f"{old.title} no longer has a {old.style} style"
     cores = len(usable_cores())
     as_far_as_it_goes = {case.threads for case in kin} == {count for count in DEFAULT_THREADS if count <= cores}

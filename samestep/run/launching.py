@@ -5,6 +5,7 @@ from samestep.launch.launchers import Announce, Launcher
 from samestep.launch.nodes.shards import check_split
 from samestep.measure.case import Case
 from samestep.run.plan import Plan
+from samestep.worker.contract import OWN_STYLES
 
 
 def launcher_for(case: Case, plan: Plan, announce: Announce) -> Launcher:
@@ -21,7 +22,7 @@ def launcher_for(case: Case, plan: Plan, announce: Announce) -> Launcher:
 def check_support(case: Case) -> None:
     manifest = case.framework.manifest
     precisions = manifest.precisions.get(case.device)  # type: ignore[call-overload]
-    if case.style not in manifest.styles:
+    if case.style not in (*manifest.styles, *OWN_STYLES):
         raise Unsupported(f"{manifest.title} has no {case.style} style")
     if not precisions:
         raise Unsupported(f"{manifest.title} doesn't run on a {case.device.upper()}")

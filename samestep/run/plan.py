@@ -101,6 +101,12 @@ def make_plan(given: Options, mode: Mode = "sample") -> Plan:
     return plan
 
 
+def choose_places(given: Options) -> Places:
+    """For a command that only imports models."""
+    pythons = {name: found[0] for name, found in _interpreters(given, []).items()}
+    return Places(pythons, variables=choose_variables(given.get("env")))
+
+
 def _contestants(workload: Workload, frameworks: list[Framework], styles: list[str]) -> Iterator[tuple[Framework, str]]:
     """The user's own object comes first. It is what the others are held against, whichever frameworks were named."""
     if original := workload.network.original:

@@ -11,7 +11,7 @@ from samestep.errors import NoTiming
 from samestep.measure.case import Case
 from samestep.measure.turns import Side
 from samestep.results.records import Result
-from samestep.results.table import tables
+from samestep.results.table import Place, tables
 from samestep.run.revival import revive
 from samestep.run.scheduler import Scheduler
 from samestep.tether import scratch_folder
@@ -77,7 +77,8 @@ def compare_within_tables(scheduler: Scheduler) -> None:
     end = time.monotonic() + (SECONDS if scheduler.plan.repeat == 1 else 0)
     for table in tables(scheduler.ordered_results()):
         for best, *rivals in filter(None, map(table.leaders, table.places)):
-            for rival in rivals:
+            originals = [each for each in table.ranking(Place.of(best))[1:] if each.style == "original"]
+            for rival in originals or rivals:  # the question about a user's model is whether anything beats it
                 seconds = 2 * sum(scheduler.lengths.get(each.name, SECONDS) for each in (rival, best))
                 if not rival.turns_with(best) and ratio(rival, best).tie and time.monotonic() + seconds < end:
                     _compare_cases(scheduler, rival, best, MOST_PROCESSES)

@@ -26,6 +26,7 @@ from samestep.results.privacy import scrub
 from samestep.results.records import Fingerprint, Pair, Result, merged
 from samestep.results.writing import new_folder
 from samestep.run.fingerprints import Fingerprints
+from samestep.run.imports import ImportProofs
 from samestep.run.journal import Journal
 from samestep.run.launching import check_support, launcher_for
 from samestep.run.memory_advice import advice
@@ -55,6 +56,7 @@ class Scheduler:
         self.lengths: dict[str, float] = {}  # the seconds that the last measurement took
         self.fingerprints: dict[str, Fingerprint | None] = {}
         self._launchers: dict[str, Launcher] = {}
+        self._imports = ImportProofs(plan.places, observer.announce, predicting=plan.mode == "train")
 
     def run(self) -> None:
         self.prepare()
@@ -107,6 +109,7 @@ class Scheduler:
                 began = time.monotonic()
                 latest = self._attempt(case, earlier.recipe if earlier else self.plan.recipe)
                 self.lengths[case.name] = time.monotonic() - began
+            self._imports.note(case, latest)
             self.record(merged(earlier, latest) if earlier and latest.status == "ok" else latest)
         self.observer.end(self.results[case.name])
 
@@ -114,6 +117,7 @@ class Scheduler:
         measurement = self.measurement(case, self._launchers[case.name])
         try:
             with _contained(case):
+                self._imports.require(case)
                 try:
                     result = take_best(measurement, self.plan.mode, recipe)
                 except OutOfMemory as error:
@@ -235,9 +239,14 @@ def _contained(case: Case) -> Iterator[None]:
 
 
 def _shuffled(cases: list[Case]) -> list[Case]:
-    """Within each workload, whose cases are compared with each other and share a reference."""
+    """Within each workload, whose cases are compared with each other and share a reference.
+
+    The user's own object comes first, because it proves the import.
+    """
     groups = [list(group) for _, group in itertools.groupby(cases, lambda case: case.workload)]
-    return [case for group in groups for case in random.sample(group, len(group))]
+    return [
+        case for group in groups for case in sorted(group, key=lambda each: (each.style != "original", random.random()))
+    ]
 
 
 def _refused(case: Case, error: NoTiming) -> Result:

@@ -10,7 +10,7 @@ from samestep.graph.records import Array, Graph, Tensors
 from samestep.verify.reference import norm
 from samestep.verify.tolerance import tolerance
 from samestep.verify.updates import share
-from samestep.worker.files import Examples
+from samestep.worker.files import Examples, whole_batches
 
 EXAMPLES = 4
 
@@ -35,3 +35,12 @@ def output_error(
         if errors[-1] > allowed:
             raise Failed(f"in predicting, {name} is off by {errors[-1]:.1e}, where {allowed:.0e} is allowed")
     return max(errors)
+
+
+def loss_error(graph: Graph, weights: Tensors, examples: Examples, loss: float, precision: str) -> float:
+    """The same for a graph whose output is a whole batch's loss, on the first batch."""
+    rows = whole_batches(np.arange(examples.count), graph.batch_size)[: graph.batch_size]
+    wanted = float(evaluating.predict(graph, weights | examples.read(graph, rows))[0])
+    if not (error := abs(loss - wanted) / max(1, abs(wanted))) <= tolerance(graph, precision).output:
+        raise Failed(f"in predicting, the loss is {loss:.7g} where it should be {wanted:.7g}")
+    return error

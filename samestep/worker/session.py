@@ -148,7 +148,7 @@ class Session:
         self.predicted = task.graph
         self.predictor = self.adapter.predictor(task, _stored(task.graph, load_tensors(weights)))
 
-    def predict(self, examples: dict[str, Any], path: str) -> dict[str, float]:
+    def predict(self, examples: dict[str, Any], path: str, class_axis: int | None) -> dict[str, float]:
         """Stream the examples through the predictor into a file, reading one batch ahead.
 
         Returns the seconds spent computing and waiting for input, after a first batch that may compile.
@@ -165,6 +165,8 @@ class Session:
                 mark = time.perf_counter()
                 outputs.append([np.array(each, ndmin=1) for each in self.predictor(batch)])
                 computing += time.perf_counter() - mark
+                if class_axis:
+                    outputs[-1] = [each.argmax(class_axis) for each in outputs[-1]]
         waiting = time.perf_counter() - began - computing
         joined = (np.concatenate(each)[: examples["count"]] for each in zip(*outputs, strict=True))
         save_tensors(path, {str(number): each for number, each in enumerate(joined)})

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.export import ExportedProgram
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
+from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
 from samestep.errors import BadInput
@@ -76,7 +77,7 @@ class Importer:
 
     def _exported(self, batch: list[Tensor]) -> ExportedProgram:
         try:
-            with warnings.catch_warnings(action="ignore"), _NoLayerDrop():
+            with warnings.catch_warnings(action="ignore"), _Tracing():
                 return torch.export.export(self.users, tuple(batch))
         except BadInput:
             raise
@@ -95,14 +96,23 @@ class Importer:
             ) from None
 
 
-class _NoLayerDrop(TorchFunctionMode):
-    """Many transformers skip a layer `if torch.rand([]) < rate`. At a rate of zero that depends on nothing."""
+class _Tracing(TorchFunctionMode):
+    """Lets two things pass that only seem to be in the way.
+
+    Many transformers skip a layer `if torch.rand([]) < rate`, which at a rate of zero depends on nothing. And batch
+    norm refuses to train on one value, but the graph for a batch of one is wanted for predicting.
+    """
 
     drawn: Tensor | None = None
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if function in (Tensor.lt, Tensor.__lt__) and args[0] is self.drawn and args[1] == 0:
             return False
+        if function is F.batch_norm:
+            settings = (kwargs[name] for name in ("weight", "bias"))
+            return torch.batch_norm(
+                args[0], *settings, *args[1:], kwargs["training"], kwargs["momentum"], kwargs["eps"], True
+            )
         result = function(*args, **kwargs or {})
         if function is torch.rand and not result.ndim:
             self.drawn = result

@@ -33,7 +33,9 @@ def _swapped(rank: int, first: int = 0, second: int = -1) -> list[int]:
 
 
 TRANSPOSES: dict[str, Callable[..., list[int]]] = {
-    **dict.fromkeys(("transpose", "swapaxes", "t"), _swapped),
+    "transpose": _swapped,
+    "swapaxes": _swapped,
+    "t": _swapped,
     "permute": lambda rank, dims: [each % rank for each in dims],
 }
 

@@ -40,7 +40,7 @@ def _made(x: Value | None, *operators: str) -> Call | None:
 
 
 def _either_way(call: Call | None) -> list[tuple[Value, Value]]:
-    return [call.inputs[::step] for step in (1, -1)] if call else []  # type: ignore[misc]
+    return [call.inputs[::step] for step in (1, -1)] if call else []
 
 
 def _activation(call: Call) -> Value | None:
@@ -95,8 +95,8 @@ def _norm(call: Call) -> Value | None:
         if call.operator == "mul" and (found := _normalised(y)):
             return norms.rms_norm(found[0], weight, epsilon=found[1])
         rms = y.made_by("rms_norm") if call.operator == "add" else None
-        if rms and (centring := _made(rms.inputs[0], "sub")) and _mean_of(centring.inputs[1]) is centring.inputs[0]:
-            return op.layer_norm(centring.inputs[0], rms.inputs[1], weight, **rms.settings)
+        if rms and (centring := _made(rms.inputs[0], "sub")) and (x := _mean_of(centring.inputs[1])):
+            return op.layer_norm(x, rms.inputs[1], weight, **rms.settings) if x is centring.inputs[0] else None
     return None
 
 
@@ -153,7 +153,7 @@ def _without_broadcast(call: Call) -> Value | None:
     """Arithmetic and an attention's mask broadcast by themselves."""
     places = {"attention": [3], **dict.fromkeys(("add", "sub", "mul", "div", "where"), range(len(call.inputs)))}
     inputs = list(call.inputs)
-    for place in places.get(call.operator, ()):  # type: ignore[attr-defined]
+    for place in places.get(call.operator, ()):
         if (made := _made(inputs[place], "broadcast")) and made.inputs[0].ndim == inputs[place].ndim:
             fewer = [*inputs[:place], made.inputs[0], *inputs[place + 1 :]]
             inputs = fewer if call.again(*fewer).shape == call.outputs[0].shape else inputs

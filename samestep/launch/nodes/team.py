@@ -116,9 +116,11 @@ class Team:
         """Predictions are the first node's alone."""
         self._on_first("build_predictor", job=job, weights=_sent(self.nodes[0], weights))
 
-    def _predict(self, examples: Examples, path: str) -> dict[str, float]:
+    def _predict(self, examples: Examples, path: str, class_axis: int | None) -> dict[str, float]:
         node = self.nodes[0]
-        seconds = self._on_first("predict", examples=self._examples(node, examples), path=_in_scratch(node, "outputs"))
+        seconds = self._on_first(
+            "predict", examples=self._examples(node, examples), path=_in_scratch(node, "outputs"), class_axis=class_axis
+        )
         self._fetch(node, "outputs", Path(path))
         return seconds
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from samestep.compare.answer import answer
 from samestep.compare.intervals import Estimate, ratio
 from samestep.report import gains
 from samestep.report.charts import Bar
@@ -32,6 +33,9 @@ def _speed(sheet: Sheet, entry: Entry) -> Bar:
 def _card(sheet: Sheet) -> Card:
     sentences = [("Fastest", _fastest(sheet))]
     if sheet.timed:
+        ranking = sheet.rankings[sheet.shown[0]]
+        if said := answer([entry.result for entry in ranking], _on(ranking[0])):
+            sentences.insert(0, ("Your model", [said]))
         sentences.append(("Cores", _cores(sheet)))
         for place in sheet.rankings:
             if place not in sheet.cores:

@@ -8,10 +8,12 @@ from rich.text import Text
 
 from samestep.compare.intervals import ratio
 from samestep.report.terminal.console import Footnotes, make_table
+from samestep.report.terminal.originals import MOST_PLACES, against_original, answers
 from samestep.results import units
 from samestep.results.records import Result
 from samestep.results.table import Place, Table, tables
 from samestep.results.units import duration, figure, milliseconds, noise_note, plural, size
+from samestep.worker.contract import OWN_STYLES
 
 MOST_CELLS = 8  # side by side, within 100 columns
 
@@ -26,12 +28,16 @@ def print_timings(console: Console, results: Sequence[Result]) -> None:
             f"of {plural(first.steps_per_epoch, 'step')}, {how}",
             style="dim",
         )
-        together = MOST_CELLS // len(table.styles)
+        own = any(style in OWN_STYLES for style in table.styles)
+        together, draw = (MOST_PLACES, against_original) if own else (MOST_CELLS // len(table.styles), _table)
         for start in range(0, len(table.places), together):
-            console.print(_table(table, table.places[start : start + together], footnotes))
-        for line in _winners(table) + _versions(table) + _remarks(table):
+            console.print(draw(table, table.places[start : start + together], footnotes))
+        noisy = [f"~ {noise_note(lost)}"] if (lost := [each.lost for each in table.timed if each.noisy]) else []
+        for line in ([] if own else _winners(table)) + noisy + _versions(table) + _remarks(table, own):
             console.print(line)
         footnotes.print(console)
+        for line in answers(table):
+            console.print(line, style="bold")
 
 
 def _table(table: Table, places: list[Place], footnotes: Footnotes) -> rich.table.Table:
@@ -78,8 +84,6 @@ def _winners(table: Table) -> list[str]:
                 second = rivals[0]
                 line += f"; {second.framework_name} {second.style} takes {figure(ratio(second, best).value)}× as long"
             lines.append(line)
-    if noisy := [each for each in table.timed if each.noisy]:
-        lines.append(f"~ {noise_note([each.lost for each in noisy])}")
     return lines
 
 
@@ -96,10 +100,10 @@ def _versions(table: Table) -> list[str]:
     return lines
 
 
-def _remarks(table: Table) -> list[str]:
+def _remarks(table: Table, own: bool) -> list[str]:
     against: dict[Place, list[str]] = {}
     for place in table.places:
-        if (base := table.base(place)) and table.ranking(place):
+        if (base := table.base(place)) and table.ranking(place) and not own:
             against.setdefault(base, []).append(str(place))
     remarks = [f"Speed-up of {', '.join(places)}: against {base}." for base, places in against.items()]
     for result in table.timed:
