@@ -9,8 +9,9 @@ from samestep.report.sheets import Entry, Sheet, grouped
 from samestep.results.privacy import scrub
 from samestep.results.table import Place
 from samestep.results.units import figure
+from samestep.worker.contract import OWN_STYLES
 
-KEY = "Solid bars are tuned, faint ones another style."
+KEY = "Solid bars are tuned, faint ones stock."
 
 
 def times(value: float) -> str:
@@ -87,4 +88,6 @@ def bar_panels(sheets: Sequence[Sheet], bar: Callable[[Sheet, Entry], Bar | None
 
 
 def styled_bar(entry: Entry, estimate: Estimate, text: str) -> Bar:
-    return Bar(estimate, text + (" noisy" if estimate.noisy else ""), entry.anchor, pale=entry.result.style != "tuned")
+    style = entry.result.style
+    words = [text, *[style] * (style in OWN_STYLES), *["noisy"] * estimate.noisy]
+    return Bar(estimate, " ".join(words), entry.anchor, pale=style != "tuned")

@@ -9,6 +9,7 @@ from samestep.report.parts import named
 from samestep.report.sheets import Entry, Sheet
 from samestep.results.records import Curves
 from samestep.results.units import duration, figure, milliseconds, plural
+from samestep.worker.contract import OWN_STYLES
 
 Trace = Callable[[Curves], tuple[Sequence[float], Sequence[float]]]
 
@@ -16,7 +17,7 @@ Trace = Callable[[Curves], tuple[Sequence[float], Sequence[float]]]
 def trainings(sheets: Sequence[Sheet]) -> Section:
     introduction = "By epoch the frameworks should coincide, since they compute the same steps. By time they part."
     panels = [panel for sheet in sheets for place in sheet.shown for panel in _panels(sheet, sheet.rankings[place])]
-    caption = "Solid lines are tuned, dashed ones another style. The seconds include building and compiling."
+    caption = "Solid lines are tuned, dashed ones stock. The seconds include building and compiling."
     chart = Figure("training", "Loss by epoch, and test accuracy or error by time", caption, panels)
     return Section("training", "Training", [introduction], figure=chart, tables=[_table(sheet) for sheet in sheets])
 
@@ -42,7 +43,8 @@ def _series(entry: Entry, trace: Trace) -> Series:
     assert entry.result.curves
     pairs = zip(*trace(entry.result.curves), strict=False)
     points = [Point(x, Estimate(y), f"{y:.4f}", entry.anchor) for x, y in pairs]
-    return Series(entry.name, entry.paint, points, dashed=entry.result.style != "tuned")
+    name = entry.who if entry.result.style in OWN_STYLES else entry.name
+    return Series(name, entry.paint, points, dashed=entry.result.style != "tuned")
 
 
 def _table(sheet: Sheet) -> Table:
