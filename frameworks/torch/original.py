@@ -68,7 +68,7 @@ class Original(nn.Module):
         return F.cross_entropy(outputs.movedim(self.origin.class_axis, 1), batch["labels"])
 
 
-def predictor(job: Job, weights: Tensors) -> Predictor:
+def original_predictor(job: Job, weights: Tensors) -> Predictor:
     """In `eval` mode. It shares the trainer's object, and so sets the trainer's weights too."""
     model, device = Original(job, weights), DEVICES[job.device]
     shape = job.graph.shape(job.graph.outputs[0])  # without axes, it is the model's own loss
