@@ -55,6 +55,10 @@ class Importer:
             batch_input(name, each.shape, self.inputs[name].dtype.name)
             for name, each in zip(self.inputs, batch, strict=True)
         )
+        if any("grouped_mm" in str(node.target) for node in program.graph.nodes):
+            self.notes = [
+                "Shapes are static, so in the graph every token goes through every expert, unlike in your model."
+            ]
         held, changed = program.state_dict | program.constants, changing(program.graph_module)
         leaves: dict[str, Value] = {}
         self.used: dict[str, Tensor] = {}

@@ -19,7 +19,7 @@ from samestep.graph.forms import floats
 from samestep.graph.records import BOOL, FLOAT
 
 MEAN = 1  # among ATen's reductions
-MOST_SORTED = 64
+FEW = 16  # of the largest elements, which are found one by one
 
 RESHAPES = ("view", "reshape", "_unsafe_view", "flatten", "unflatten", "squeeze", "unsqueeze", "view_as", "alias")
 SPLITS = ("split", "split_with_sizes", "chunk", "unsafe_split", "unsafe_chunk", "tensor_split")
@@ -102,17 +102,43 @@ def _whole_numbers(indices: Sequence[Value | None]) -> list[Value | None]:
 
 
 def _put(x: Value, indices: Sequence[Value | None], values: Value, accumulate: bool = False) -> Value:
-    only_if(not accumulate)
     mask = indices[-1]
-    if mask and mask.dtype == BOOL and not any(indices[:-1]) and values.size == 1:
+    if mask and mask.dtype == BOOL and not any(indices[:-1]) and values.size == 1 and not accumulate:
         rest = x.ndim - mask.ndim - len(indices) + 1
         return forms.where(forms.reshape(mask, mask.shape + (1,) * rest), forms.reshape(values, ()), x)
-    fixed = _whole_numbers(indices)
-    only_if(all(not each or each.array is not None for each in fixed), "the data decides where it writes")
-    where = tuple(each.array if each else slice(None) for each in fixed)
-    sources = np.arange(x.size).reshape(x.shape)
-    sources[where] = x.size + np.arange(values.size).reshape(values.shape)
-    return op.gather(forms.concat([forms.reshape(each, [-1]) for each in (x, values)], 0), constant(sources), axis=0)
+    indices = _whole_numbers(indices)
+    if not accumulate and all(not each or each.array is not None for each in indices):
+        sources = np.arange(x.size).reshape(x.shape)
+        where = tuple(each.array if each else slice(None) for each in indices)
+        sources[where] = x.size + np.arange(values.size).reshape(values.shape)
+        return op.gather(
+            forms.concat([forms.reshape(each, [-1]) for each in (x, values)], 0), constant(sources), axis=0
+        )
+    leading, rest = (x.shape[: len(indices)], x.shape[len(indices) :]) if all(indices) else (x.shape, ())
+    places = forms.indexed(constant(np.arange(math.prod(leading)).reshape(leading)), indices)
+    rows = forms.reshape(op.broadcast(values, shape=(*places.shape, *rest)), (-1, *rest))
+    y = forms.with_rows(forms.reshape(x, (-1, *rest)), forms.reshape(places, [-1]), rows, accumulate)
+    return forms.reshape(y, x.shape)
+
+
+def _index_put(adding: bool) -> Callable[..., Value]:
+    def rule(x: Value, dim: int, index: Value, source: Value, alpha: float = 1) -> Value:
+        rows, new = (op.move_axis(each, dim % x.ndim, 0) for each in (x, forms.mul(source, alpha)))
+        return op.move_axis(forms.with_rows(rows, index, new, adding), 0, dim % x.ndim)
+
+    return rule
+
+
+def _histogram(x: Value, bins: int, low: float, high: float) -> Value:
+    only_if(low < high, "the data decides its range")
+    inside = forms.logical_and(forms.less_equal(low, x), forms.less_equal(x, high))
+    place = forms.minimum(forms.floor(forms.div(forms.mul(forms.sub(x, low), bins), high - low)), bins - 1)
+    return forms.reduce_sum(forms.one_hot(forms.reshape(forms.where(inside, place, -1), [-1]), bins), 0)
+
+
+def _grouped(x: Value, matrices: Value, offs: Value | None = None, bias: Value | None = None) -> Value:
+    only_if(offs and not bias and (x.ndim, matrices.ndim) == (2, 3))
+    return forms.grouped_matmul(x, matrices, offs)  # type: ignore[arg-type]
 
 
 def _pad(x: Value, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> Value:
@@ -157,8 +183,10 @@ def _variance(x: Value, dim: Any = None, unbiased: bool = True, correction: Any 
 
 
 def _top_k(x: Value, k: int, dim: int = -1, largest: bool = True) -> tuple[Value, Value]:
-    only_if(k <= MOST_SORTED, f"it sorts more than {MOST_SORTED} elements")
-    return forms.top_k(x, k, dim, largest)
+    if k <= FEW:
+        return forms.top_k(x, k, dim, largest)
+    values, indices = forms.sort(x, dim, largest)
+    return forms.sliced(values, dim, 0, k), forms.sliced(indices, dim, 0, k)
 
 
 def _scatter(x: Value, dim: int, index: Value, src: Any, reduce: str | None = None) -> Value:
@@ -388,7 +416,12 @@ RULES: dict[str, Callable[..., Any]] = {
     "scatter": _scatter,
     "scatter_add": lambda x, dim, index, src: _scatter(x, dim, index, src, "add"),
     "one_hot": lambda x, *, out: forms.one_hot(x, out.shape[-1]),
+    "index_add": _index_put(adding=True),
+    "index_copy": _index_put(adding=False),
     "topk": _top_k,
+    "sort": lambda x, dim=-1, descending=False: forms.sort(x, dim, descending),
+    "argsort": lambda x, dim=-1, descending=False: forms.sort(x, dim, descending)[1],
+    "histc": _histogram,
     # Arithmetic.
     "add": lambda a, b, alpha=1: forms.add(a, b if alpha == 1 else forms.mul(b, alpha)),
     "sub": lambda a, b, alpha=1: forms.sub(a, b if alpha == 1 else forms.mul(b, alpha)),
@@ -456,6 +489,7 @@ RULES: dict[str, Callable[..., Any]] = {
     "linear": _linear,
     **dict.fromkeys(("matmul", "mm", "bmm", "mv", "dot"), forms.matmul),
     **dict.fromkeys(("addmm", "baddbmm"), _add_product),
+    **dict.fromkeys(("_grouped_mm", "grouped_mm_fallback"), _grouped),  # the second is that of `transformers`
     "einsum": lambda equation, tensors: forms.einsum(equation, *tensors),
     # Activations.
     "relu": lambda x: forms.clamp(x, 0),

@@ -142,6 +142,8 @@ class Translation:
         args, kwargs = map_arg((node.args, node.kwargs), self._read)
         if _BY_SHAPE.fullmatch(name):
             args = _zeros(node.args[0].meta["val"]), *args[1:]
+        if "empty" in name:  # whose elements would differ from one import to the next
+            return node.target(*args, **kwargs).zero_()
         leaves = pytree.tree_leaves((args, kwargs))
         if any(each is _UNKNOWN for each in leaves):
             return _UNKNOWN

@@ -6,10 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from samestep.graph import operators as op
-from samestep.graph.building import Operand, Value, constant
-from samestep.graph.forms.arithmetic import add, cast, equal, floats, less, mul, where
+from samestep.graph.building import Operand, Value, constant, expect
+from samestep.graph.forms.arithmetic import add, cast, equal, floats, less, logical_and, logical_or, mul, where
+from samestep.graph.forms.reductions import argmax, reduce_any, reduce_sum
 from samestep.graph.forms.shapes import reshape, select, sliced, unsqueeze
 from samestep.graph.records import FLOAT, INT
+
+MOST_PAIRS = 2**27
 
 
 def wrapped(indices: Value, size: int) -> Value:
@@ -83,3 +86,42 @@ def top_k(x: Value, count: int, axis: int = -1, largest: bool = True) -> tuple[V
         left = where(one_hot(found[-1], x.shape[axis], axis), -math.inf, left)
     indices = op.stack(found, axis)
     return op.take_along(x, indices, axis=axis), indices
+
+
+def _check_pairs(count: int) -> None:
+    expect(count <= MOST_PAIRS, f"it would compare {count:,} pairs of places, more than the limit of {MOST_PAIRS:,}")
+
+
+def with_rows(x: Value, indices: Value, rows: Value, adding: bool = False) -> Value:
+    """After `x[indices] = rows`, or `+=` with every repeated index counting. The indices have one axis."""
+    _check_pairs(indices.size * x.shape[0])
+    hot = one_hot(wrapped(indices, x.shape[0]), x.shape[0], 0)
+    rows = op.broadcast(rows, shape=(indices.size, *x.shape[1:]))
+    if adding:
+        return cast(add(x, reshape(floats(hot) @ reshape(floats(rows), (indices.size, -1)), x.shape)), x.dtype)
+    named = reshape(reduce_any(hot, 1), (-1, *[1] * (x.ndim - 1)))
+    return where(named, op.gather(rows, argmax(hot, 1), axis=0), x)
+
+
+def sort(x: Value, axis: int = -1, descending: bool = False) -> tuple[Value, Value]:
+    """The values and their indices, with ties in their old order. Each element's rank is the count of those before it."""
+    axis, size = axis % x.ndim, x.shape[axis]
+    _check_pairs(x.size * size)
+    keys, places = op.move_axis(mul(x, -1 if descending else 1), axis, x.ndim - 1), constant(np.arange(size))
+    own, others = unsqueeze(keys, -1), unsqueeze(keys, -2)
+    earlier = less(op.broadcast(places, shape=(size, size)), unsqueeze(places, 1))
+    ranks = reduce_sum(logical_or(less(others, own), logical_and(equal(others, own), earlier)), -1)
+    indices = op.move_axis(argmax(one_hot(ranks, size), -2), x.ndim - 1, axis)
+    return op.take_along(x, indices, axis=axis), indices
+
+
+def grouped_matmul(rows: Value, matrices: Value, ends: Value) -> Value:
+    """Each run of the rows times its own matrix, as in a mixture of experts. `ends` has where each run stops.
+
+    Shapes are static, so every row meets every matrix, and all but one of the products are dropped.
+    """
+    groups = reduce_sum(less(ends, constant(np.arange(1, rows.shape[0] + 1)[:, None])), 1)
+    products = reshape(
+        op.linear(rows, reshape(op.move_axis(matrices, 0, 1), (rows.shape[1], -1))), (rows.shape[0], ends.size, -1)
+    )
+    return reduce_sum(where(unsqueeze(one_hot(groups, ends.size), -1), products, 0.0), 1)
