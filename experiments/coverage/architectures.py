@@ -26,9 +26,9 @@ MOST_PARAMETERS = 6_000_000
 
 # Each setting is lowered to this, if the architecture has it.
 SIZES = {
-    32: "hidden_size d_model n_embd dim emb_dim embed_dim embedding_size word_embed_proj_dim d_embed pooler_hidden_size "
+    32: "hidden_size d_model n_embd dim emb_dim embed_dim embedding_size word_embed_proj_dim d_embed "
     "true_hidden_size intra_bottleneck_size input_embedding_size output_embedding_size entity_emb_size d_latents "
-    "attention_hidden_size lru_width projection_dim mamba_d_ssm",
+    "attention_hidden_size lru_width projection_dim mamba_d_ssm pooler_hidden_size",
     48: "intermediate_size d_ff ffn_dim d_inner n_inner hidden_dim dff encoder_ffn_dim decoder_ffn_dim ffn_hidden_size "
     "feed_forward_size intermediate_size_mlp dense_intermediate_size",
     16: "moe_intermediate_size shared_expert_intermediate_size shared_intermediate_size expert_ffn_hidden_size "
@@ -40,7 +40,8 @@ SIZES = {
     2: "num_hidden_layers n_layer n_layers num_layers encoder_layers decoder_layers num_decoder_layers "
     "num_experts_per_tok moe_k moe_topk linear_num_key_heads",
     1: "n_group topk_group first_k_dense_replace",
-    VOCABULARY: "vocab_size entity_vocab_size decoder_vocab_size vocab_size_per_layer_input max_position_embeddings n_positions",
+    VOCABULARY: "vocab_size entity_vocab_size decoder_vocab_size vocab_size_per_layer_input "
+    "max_position_embeddings n_positions",
     SIDE: "image_size",
 }
 SMALL = {name: size for size, names in SIZES.items() for name in names.split()}

@@ -11,6 +11,7 @@ from samestep.worker.contract import Array, Job, Predictor, Setup, Tensors
 from .fused import Fused
 from .model import Model
 from .operators import Operators
+from .original import Original, original_predictor
 from .replaying import Replaying
 from .stock import Stock
 from .training import DEVICES, as_tensor, mixed_precision
@@ -41,12 +42,16 @@ def _prepare_gpu(setup: Setup) -> dict[str, str]:
 def trainer(job: Job, weights: Tensors, examples: Tensors) -> Stock | Tuned:
     if (job.device, job.precision) == ("gpu", "bf16") and job.graph.operators & {"lstm", "lookup_lstm", "gru"}:
         raise Unsupported("PyTorch's autocast runs cuDNN's recurrent layers in fp16 when bf16 is asked for")
+    if job.origin:
+        return Stock(job, Original(job, weights), examples)
     if job.style == "stock":
         return Stock(job, Model(job, Operators(), weights), examples)
     return (Tuned if job.recipe == "eager" else Replaying)(job, weights, examples)
 
 
 def predictor(job: Job, weights: Tensors) -> Predictor:
+    if job.origin:
+        return original_predictor(job, weights)
     model, device = Model(job, Operators() if job.style == "stock" else Fused(), weights), DEVICES[job.device]
 
     @torch.inference_mode()

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import nullcontext
 from functools import cache as remembered
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
+from samestep.errors import Failed
 from samestep.worker.contract import Array, Job, Origin, Predictor, Tensors
 
 from .training import DEVICES, as_tensor, mixed_precision
@@ -43,10 +45,20 @@ class Original(nn.Module):
         with torch.no_grad():
             for name, array in weights.items():
                 self.weights[name].copy_(torch.from_numpy(array))
+        if job.graph.loss:
+            self._watch_others(job)
         # The graph lacks an input that changes nothing, but the module may still want it.
         usual = self.users.batch(job.batch_size)
         self.usual = {name: each.to(DEVICES[job.device]) for name, each in zip(self.users.given, usual, strict=True)}
         self.run: list[Callable[..., Any]] = [torch.compile(self.users) if job.style == "compiled" else self.users]
+
+    def _watch_others(self, job: Job) -> None:
+        """The optimizer has the graph's parameters, so no other may have a gradient."""
+        own = {id(self.weights[name]) for name in job.graph.parameters}
+        for name, weight in self.users.model.named_parameters():
+            if weight.requires_grad and id(weight) not in own:
+                weight.register_hook(partial(_refuse_gradient, name))
+                weight.requires_grad_(job.nodes == 1)  # or DistributedDataParallel would wait for it
 
     def use_dropout(self, on: bool) -> None:
         self.dropping = on
@@ -66,6 +78,11 @@ class Original(nn.Module):
         if self.origin.class_axis == outputs.ndim - 1:
             return F.cross_entropy(outputs.flatten(0, -2), batch["labels"].flatten())
         return F.cross_entropy(outputs.movedim(self.origin.class_axis, 1), batch["labels"])
+
+
+def _refuse_gradient(name: str, gradient: Tensor | None) -> None:
+    if gradient is not None and gradient.any():
+        raise Failed(f"{name} has a gradient in your model, but none in the imported graph")
 
 
 def original_predictor(job: Job, weights: Tensors) -> Predictor:

@@ -1,6 +1,5 @@
 """Whether a user's own model would train faster in another way, and from when on."""
 
-import math
 from collections.abc import Sequence
 
 from samestep.compare.intervals import Estimate, ratio
@@ -33,7 +32,7 @@ def answer(results: Sequence[Result], where: str) -> str:
         return f"On {where}, stay where you are: nothing{ranked} beats the original. The nearest, {name}, {nearest}."
     fastest = f"On {where}, {name} is the fastest{ranked}, at {figure(gain.value)}× the speed of the original."
     cost = best.set_up_seconds - original.set_up_seconds
-    steps = math.ceil(cost / (original.step_seconds * (1 - 1 / gain.value)))
+    steps = round(cost / (original.step_seconds * (1 - 1 / gain.value)))
     if steps <= 1:
         return f"{fastest} It is ahead from the first step."
     return f"{fastest} Its {duration(cost)} of extra compiling have paid off after {plural(steps, 'step')}."

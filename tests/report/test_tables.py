@@ -89,3 +89,26 @@ def test_turns_settle_a_close_lead_and_stock_leads_a_comparison_of_versions():
     assert "B tuned takes 1.06× as long" in shown([best, result("B", "tuned", 1, 0.0103, turns=turns)])
     text = shown([result("A", style, 1, 1, asked_version=name) for style in ("tuned", "stock") for name in "12"])
     assert text.index("(stock, 1 core") < text.index("(tuned, 1 core")
+
+
+def test_a_users_own_model_is_shown_against_its_original_and_ends_with_the_answer():
+    def cases(jax_seconds):
+        styles = [("torch", "compiled", 0.3, 40), ("torch", "stock", 0.25, 0.25), ("torch", "original", 0.2, 0.2)]
+        return [
+            result(framework, style, threads, seconds, first_step_seconds=first)
+            for framework, style, seconds, first in [("jax", "tuned", jax_seconds, 12 + jax_seconds), *styles]
+            for threads in (1, 2)
+        ]
+
+    text = shown(cases(0.1))
+    rows = [line.split()[:4] for line in text.splitlines() if line.startswith(("torch", "jax"))]
+    assert rows[:3] == [
+        ["torch", "original", "200", "1.00×"],
+        ["torch", "compiled", "300", "0.667×"],
+        ["jax", "tuned", "*100", "2.00×"],
+    ]
+    assert " ".join(text.split()).endswith(
+        "On 2 cores, jax tuned is the fastest, at 2.00× the speed of the original. "
+        "Its 12 s of extra compiling have paid off after 120 steps."
+    )
+    assert "On 1 core, stay where you are" in shown(cases(0.195))

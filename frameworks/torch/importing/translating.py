@@ -137,6 +137,8 @@ class Translation:
 
     def _result(self, node: Node) -> Any:
         name = _name(node)
+        if name.startswith("_assert"):
+            return None
         if name in _REGIONS:
             return self._region(node, name)
         args, kwargs = map_arg((node.args, node.kwargs), self._read)

@@ -104,7 +104,7 @@ def with_rows(x: Value, indices: Value, rows: Value, adding: bool = False) -> Va
 
 
 def sort(x: Value, axis: int = -1, descending: bool = False) -> tuple[Value, Value]:
-    """The values and their indices, with ties in their old order. Each element's rank is the count of those before it."""
+    """The values and their indices, with ties in their old order. It compares every pair."""
     axis, size = axis % x.ndim, x.shape[axis]
     _check_pairs(x.size * size)
     keys, places = op.move_axis(mul(x, -1 if descending else 1), axis, x.ndim - 1), constant(np.arange(size))
