@@ -23,7 +23,8 @@ DAMAGED = "this is no ONNX model, or a damaged one; export or download it again"
 
 def read_model(file: Path) -> onnx.ModelProto:
     model = _parsed(file)
-    if not OLDEST_OPSET <= (opset := opset_of(model.opset_import)) <= (newest := onnx.defs.onnx_opset_version()):
+    opset, newest = opset_of(model.opset_import), onnx.defs.onnx_opset_version()
+    if not OLDEST_OPSET <= opset <= newest:
         advice = "upgrade the `onnx` package" if opset > newest else "export it with a newer one"
         raise BadInput(f"it has opset {opset}, and those from {OLDEST_OPSET} to {newest} are imported; {advice}")
     if model.functions:
