@@ -267,7 +267,7 @@ def test_a_damaged_file_is_imported_or_refused_but_never_a_crash(written):
         file.write_bytes(content)
         assert "damaged" in refusal(file)
     random, refused = np.random.default_rng(0), 0
-    for _ in range(int(os.environ.get("N", 200))):
+    for _ in range(200):
         content = bytearray(whole)
         content[random.integers(len(whole))] = random.integers(256)
         file.write_bytes(content)

@@ -1,7 +1,7 @@
 """ONNX's convolutions, pools and resizing, as the graph's operators."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from samestep.importers.onnx.nodes import Entry, Node
 
 LONGEST_SIDE = 2**14  # after resizing, which may take a matrix of old by new
 
-ROUNDINGS = {
+ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "floor": np.floor,
     "ceil": np.ceil,
     "round_prefer_floor": lambda places: np.ceil(places - 0.5),

@@ -18,7 +18,8 @@ Entry = Callable[["Node"], Any]
 """Gives a node's output, or a tuple of its first ones. None asks for the composition by which ONNX defines it."""
 
 FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16, TensorProto.BFLOAT16)
-TYPES = {**dict.fromkeys(FLOATS, FLOAT), TensorProto.INT32: INT, TensorProto.INT64: INT, TensorProto.BOOL: BOOL}
+TYPES: dict[int, str] = {TensorProto.INT32: INT, TensorProto.INT64: INT, TensorProto.BOOL: BOOL}
+TYPES |= dict.fromkeys(FLOATS, FLOAT)
 HINTS = ("stash_type", "softmax_precision", "saturate", "round_mode", "seed", "kernel_shape", "hidden_size")
 """Attributes that repeat a shape, or that matter only in other precisions or to one runtime's random numbers."""
 

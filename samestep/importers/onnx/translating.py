@@ -110,7 +110,7 @@ class _Walk:
         for each in results:
             expect(getattr(each, "size", 0) <= LARGEST_TENSOR, f"it makes more than {LARGEST_TENSOR:,} elements")
         if node.op_type == "BatchNormalization":
-            pairs = zip(given[3:], results[1:], strict=False)
+            pairs: Iterable[Any] = zip(given[3:], results[1:], strict=False)
             self.updates |= {old: new for old, new in pairs if isinstance(old, Value) and old.kind == "buffer"}
         return results
 
