@@ -8,24 +8,39 @@ import pytest
 from random_graphs import random_problem
 
 from samestep.graph import evaluating
+from samestep.graph import operators as op
+from samestep.graph.optimizer import Optimizer
 from samestep.graph.records import Graph
 from samestep.graph.rewrites import REWRITES, rewritten
 from samestep.graph.rewriting import for_predicting, for_training, without_dropout
 from samestep.run.conformance import checks, workload
+from samestep.verify.conformance.graphs import sketched
 
 AFTER = {
     "batch_last_wider": ["channels_last", "pool_before_activation", "pooled_conv"],
     "whole_blocks": ["channels_first"],
     "distinct_tokens": ["sparse_lookups"],
+    "folded_pixels": ["channels_last"],
     "pooled_conv": ["pool_before_activation"],
     "pooled_conv_last": ["channels_first", "pool_before_activation", "pooled_conv"],
 }
 """The rewrites that make another's pattern."""
 
 
+def stems(s):
+    """Convolutions at stride 2, with odd and even windows and sides."""
+    x, edges = op.narrow(s.images, axis=1, start=0, stop=3), [op.NO_PADS, ((1, 0), (0, 1)), ((1, 1), (1, 1))]
+    kernels = [s.weight(2, 3, *window) for window in [(2, 3), (4, 2), (7, 7)]]
+    return s.classifier(*(op.conv(x, kernel, strides=(2, 2), pads=pads) for kernel in kernels for pads in edges))
+
+
 @cache
 def problems():
-    return [*map(random_problem, range(20)), *(check.problem for check in checks())]
+    return [
+        sketched(stems, Optimizer("sgd", 0.01)),
+        *map(random_problem, range(20)),
+        *(check.problem for check in checks()),
+    ]
 
 
 def stored(graph, tensors):
