@@ -32,9 +32,7 @@ class Fused(Operators):
 
     compiler_options: ClassVar[dict[str, bool]] = {}
 
-    def transpose(self, x: Array, axes: Axes) -> Array:
-        """The barrier keeps a matrix's transpose out of the product that made it, which it would slow on a CPU."""
-        return (lax.optimization_barrier(x) if x.ndim == 2 else x).transpose(axes)
+    materialized = staticmethod(lax.optimization_barrier)
 
     def max_pool(self, x: Array, window: Axes, strides: Axes, pads: Pads, channels_last: Last) -> Array:
         if images.tiles(window, strides, pads):

@@ -40,7 +40,7 @@ class Operators:
     erf, tanh, stop_gradient = map(staticmethod, (lax.erf, jnp.tanh, lax.stop_gradient))
     relu, gelu, silu = map(staticmethod, (jax.nn.relu, jax.nn.gelu, jax.nn.silu))
     sigmoid, softplus = map(staticmethod, (jax.nn.sigmoid, jax.nn.softplus))
-    reshape, broadcast, flip = map(staticmethod, (jnp.reshape, jnp.broadcast_to, jnp.flip))
+    reshape, transpose, broadcast, flip = map(staticmethod, (jnp.reshape, jnp.transpose, jnp.broadcast_to, jnp.flip))
     split, take_along = map(staticmethod, (lax.split, jnp.take_along_axis))
     argmax, cumsum = map(staticmethod, (jnp.argmax, jnp.cumsum))
 
@@ -60,9 +60,6 @@ class Operators:
         self.key, key = jax.random.split(self.key)
         kept = 1 - rate * self.dropping
         return jnp.where(jax.random.bernoulli(key, kept, x.shape), x / kept, 0).astype(x.dtype)
-
-    def transpose(self, x: Array, axes: Axes) -> Array:
-        return x.transpose(axes)
 
     def concat(self, *parts: Array, axis: int) -> Array:
         return jnp.concatenate(parts, axis)

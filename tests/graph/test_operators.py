@@ -24,7 +24,7 @@ def calls():
     """By operator: every node of the conformance suite, with inputs that a batch really gives it."""
     found = {}
     for problem in (check.problem for check in checks()):
-        for rewrites in ([], FUSING, [*FUSING, "distinct_tokens", "batch_last_wider"]):
+        for rewrites in ([], FUSING, [*FUSING, "distinct_tokens", "batch_last_wider", "shifted_depthwise"]):
             graph = rewritten(problem.graph, rewrites) if rewrites else problem.graph
             values = dict(graph.constants) | problem.examples.read(graph, np.arange(problem.batch_size))
             random = np.random.default_rng(0)

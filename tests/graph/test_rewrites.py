@@ -14,6 +14,7 @@ from samestep.graph.rewriting import for_predicting, for_training, without_dropo
 from samestep.run.conformance import checks, workload
 
 AFTER = {
+    "shifted_depthwise": ["channels_last"],
     "batch_last_wider": ["channels_last", "pool_before_activation", "pooled_conv"],
     "whole_blocks": ["channels_first"],
     "distinct_tokens": ["sparse_lookups"],

@@ -43,3 +43,9 @@ def lookup_lstm(table: Value, tokens: Value, kernel: Value, recurrent: Value, bi
 def transposed_linear(x: Value, kernel: Value, bias: Value | None) -> Value:
     """A linear layer whose kernel is (out, in)."""
     return linear(x, transpose(kernel, axes=(1, 0)), bias)
+
+
+@composite
+def materialized(x: Value) -> Value:
+    """Its input, which a compiler should store, and its gradient too, instead of fusing it into its readers."""
+    return x

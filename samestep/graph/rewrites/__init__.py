@@ -6,6 +6,7 @@ from functools import partial
 from samestep.graph.records import Graph
 from samestep.graph.rewrites import layout, lookups, operands, padding, pooling
 from samestep.graph.rewrites.batch_last import batch_last
+from samestep.graph.rewrites.depthwise import shifted_depthwise
 from samestep.graph.rewrites.storing import stored_as_read
 from samestep.graph.rewriting import folded
 
@@ -19,6 +20,7 @@ REWRITES: dict[str, Callable[[Graph], Graph]] = {
     "pool_before_activation": pooling.pool_before_activation,
     "pooled_conv": pooling.pooled_conv,
     "pooled_conv_last": layout.pooled_conv_last,
+    "shifted_depthwise": shifted_depthwise,
     "sparse_lookups": lookups.sparse_lookups,
     "transposed_kernels": operands.transposed_kernels,
     "whole_blocks": padding.whole_blocks,

@@ -52,4 +52,5 @@ def _linear(x: Value, kernel: Value, bias: Value | None) -> Value | None:
         return None
     rows = op.transpose(op.reshape(kernel, shape=(*sides, units)), axes=(3, 2, 0, 1))
     y = op.reshape(rows, shape=(units, size)) @ op.reshape(_swapped(images), shape=(size, batch))
-    return op.transpose(y + op.reshape(bias, shape=(units, 1)) if bias else y, axes=(1, 0))
+    y = op.materialized(y + op.reshape(bias, shape=(units, 1)) if bias else y)  # or the transpose slows the product
+    return op.transpose(y, axes=(1, 0))
