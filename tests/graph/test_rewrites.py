@@ -17,6 +17,7 @@ from samestep.run.conformance import checks, workload
 from samestep.verify.conformance.graphs import sketched
 
 AFTER = {
+    "shifted_depthwise": ["channels_last"],
     "batch_last_wider": ["channels_last", "pool_before_activation", "pooled_conv"],
     "whole_blocks": ["channels_first"],
     "distinct_tokens": ["sparse_lookups"],
