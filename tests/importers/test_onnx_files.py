@@ -111,6 +111,30 @@ def test_equal_weights_train_apart_and_masks_and_numbers_do_not_train(written):
     assert set(workload(written(LINEAR.format(nodes), weights)).problem.graph.parameters) == {"w", "b", "again"}
 
 
+def test_rotary_tables_and_the_ones_of_a_group_norm_do_not_train(written):
+    nodes = """shape = Constant <value_ints = [0, 1, 3]> () \n i = Reshape (h, shape)
+        j = InstanceNormalization (i, ones, zeros) \n k = Mul (j, cosines) \n m = Mul (j, sines) \n y = Add (k, m)"""
+    angles = np.arange(6, dtype="float32").reshape(2, 3)
+    weights = {"w": (4, 3), "ones": np.float32([1]), "zeros": np.float32([0])}
+    weights |= {"cosines": np.cos(angles), "sines": np.sin(angles)}
+    assert workload(written(LINEAR.format(nodes), weights)).problem.graph.parameters == ("w",)
+
+
+def test_an_attention_that_pytorch_wrote_out_is_whole_again_and_a_blind_query_gives_zeros(written):
+    text = """net (float[n, 2, 4, 3] x, bool[n, 1, 4, 4] mask) => (float[n, 2, 4, 3] y)
+    <float zero = {0}, float hidden = {-inf}> {
+        q = MatMul (x, w) \n k = Transpose <perm = [0, 1, 3, 2]> (x) \n s = MatMul (q, k)
+        m = Where (mask, zero, hidden) \n t = Add (s, m) \n p = Softmax (t)
+        blind = IsNaN (p) \n safe = Where (blind, zero, p) \n y = MatMul (safe, x) }"""
+    own = workload(file := written(text, {"w": (3, 3)}))
+    assert "attention" in own.problem.graph.operators and "softmax" not in own.problem.graph.operators
+    x, mask = np.random.default_rng(0).random((1, 2, 4, 3), "float32"), np.tri(4, k=-1, dtype=bool)[None, None]
+    (found,) = predict(for_predicting(own.network.graph_for(1)), own.problem.own_weights() | {"x": x, "mask": mask})
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_allclose(found, ReferenceEvaluator(str(file)).run(None, {"x": x, "mask": mask})[0], 1e-5)
+    assert not found[:, :, 0].any()
+
+
 def test_weights_in_constant_nodes_train_where_there_are_no_others(written):
     text = (
         "net (float[n, 2] x) => (float[n, 1] y) { w = Constant <value = float[2, 1] {1, 2}> () \n y = MatMul (x, w) }"
@@ -177,6 +201,20 @@ def test_it_verifies_and_trains(written, measure, batch, tmp_path):
     file = named(file, "[training]\nepochs = 1")
     (result,) = measure("train", model=file, framework="numpy", style="tuned", output=tmp_path / "out")
     assert (result.reason, result.parameters) == ("", 140) and result.curves
+
+
+@pytest.mark.exhaustive
+def test_it_verifies_in_every_framework_whatever_its_names(written, samestep):
+    model = onnx.load(file := written(PICTURES.format(batch="n", rows=-1), PICTURE_WEIGHTS))
+    odd = {"pictures": "input:0", "kernel": "net/conv.1/kernel:0", "bias": "onnx::Conv_7", "head": "0", "shift": "a b"}
+    for each in (*model.graph.input, *model.graph.initializer):
+        each.name = odd.get(each.name, each.name)
+    for node in model.graph.node:
+        node.input[:] = [odd.get(name, name) for name in node.input]
+    onnx.save(model, file)
+    done = samestep("verify", "--model", file, "--batch-size", 4, "--threads", 1)
+    print(done.stdout)
+    assert done.returncode == 0, done.stdout + done.stderr
 
 
 def test_functions_sequences_and_a_fixed_branch_are_written_out(written):

@@ -115,7 +115,11 @@ def _attention(call: Call) -> Value | None:
     (weights, values), rate, scale, mask = call.inputs, 0.0, 1.0, None
     if dropout := weights.made_by("dropout"):
         weights, rate = dropout.inputs[0], dropout.settings["rate"]
-    if not (softmax := weights.made_by("softmax")) or softmax.settings["axis"] != weights.ndim - 1:
+    guarded = _without_nans(weights)
+    if (
+        not (softmax := _made(guarded, "softmax") or weights.made_by("softmax"))
+        or softmax.settings["axis"] != weights.ndim - 1
+    ):
         return None
     scores = softmax.inputs[0]
     if masking := scores.made_by("add"):
@@ -125,6 +129,8 @@ def _attention(call: Call) -> Value | None:
         if not any(hidden := [(number(each) or 0) < -1e8 for each in branches]):
             return None
         scores, mask = branches[hidden[0]], op.logical_not(condition) if hidden[0] else condition
+    if guarded and masking and masking.operator == "where":
+        return None  # whether its rows are NaN depends on the number that hides
     if (scaling := scores.made_by("mul", "div")) and (factor := number(scaling.inputs[1])):
         scores, scale = scaling.inputs[0], factor if scaling.operator == "mul" else 1 / factor
     if not (product := scores.made_by("matmul")) or scores.shape != weights.shape:
@@ -133,7 +139,17 @@ def _attention(call: Call) -> Value | None:
     if queries.shape[:-2] != call.outputs[0].shape[:-2]:
         return None
     keys = op.move_axis(keys, keys.ndim - 1, keys.ndim - 2)
-    return sequences.attention(queries, keys, values, mask, scale=scale, dropout=rate)
+    whole = sequences.guarded_attention if guarded else sequences.attention
+    return whole(queries, keys, values, mask, scale=scale, dropout=rate)
+
+
+def _without_nans(y: Value) -> Value | None:
+    """What this is, but for zeros in the place of NaN. PyTorch exports that for a query that sees nothing."""
+    if not (choice := y.made_by("where")) or number(choice.inputs[1]) != 0:
+        return None
+    negation = _made(choice.inputs[0], "logical_not")
+    test = negation and _made(negation.inputs[0], "equal")
+    return choice.inputs[2] if test and {*test.inputs} == {choice.inputs[2]} else None
 
 
 def _shared_heads(call: Call) -> Value | None:

@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from samestep.graph import operators as op
 from samestep.graph.building import Value, constant
+from samestep.graph.forms.arithmetic import logical_and
+from samestep.graph.forms.reductions import reduce_any
 from samestep.graph.forms.shapes import reshape, with_rank
 from samestep.graph.records import BOOL
 
@@ -41,6 +44,21 @@ def attention(
     scale = queries.shape[-1] ** -0.5 if scale is None else scale
     inputs = [each and on_four_axes(each) for each in (queries, keys, values, mask)]
     return reshape(op.attention(*inputs, scale=scale, causal=bool(causal), dropout=dropout), shape)  # type: ignore[arg-type]
+
+
+def guarded_attention(
+    queries: Value, keys: Value, values: Value, mask: Value | None, *, causal: bool = False, **settings: Any
+) -> Value:
+    """As `attention`, but a query gives zeros where false or minus infinity hides every key from it."""
+    past = np.tri(queries.shape[-2], keys.shape[-2], dtype=bool) if causal else np.array(True)
+    fixed = _constant_behind(mask) if mask else past
+    shown = fixed if fixed is None or fixed.dtype == bool else fixed > -np.inf
+    if not mask or (shown is not None and np.atleast_1d(past & shown).any(-1).all()):
+        return attention(queries, keys, values, mask, causal=causal, **settings)
+    seen = mask if mask.dtype == BOOL else op.less(-np.inf, mask)
+    finite = mask if mask.dtype == BOOL else op.where(seen, mask, op.HIDDEN_SCORE)
+    y = attention(queries, keys, values, finite, causal=causal, **settings)
+    return op.where(reduce_any(logical_and(seen, constant(past)), -1, True), y, 0)
 
 
 def _constant_behind(x: Value) -> np.ndarray | None:

@@ -14,7 +14,7 @@ from samestep.graph import forms
 from samestep.graph import operators as op
 from samestep.graph.building import Value, batch_input, constant, forward
 from samestep.graph.records import FLOAT, Graph, Shape
-from samestep.importers.imported import USUAL_BATCH, Imported
+from samestep.importers.imported import USUAL_BATCH, Imported, index_limits
 from samestep.importers.onnx.inputs import Inputs
 from samestep.importers.onnx.nodes import FLOATS
 from samestep.importers.onnx.reading import DAMAGED, read_model
@@ -108,9 +108,10 @@ def _class_axis(output: Shape, batch: Shape) -> int:
 
 
 def _loss(graph: Graph) -> str:
-    """Where the output's last operator or its name tells more than its shape."""
+    """Where the output's last operator, its name or a score for each token tells that it is of classes."""
     name, shape = graph.outputs[0], graph.shape(graph.outputs[0])
-    if name in BEFORE or "logits" not in name.lower():
+    next_tokens = len(shape) == 3 and shape[2] > 2 and shape[2] in index_limits(graph).values()
+    if name in BEFORE or not (next_tokens or "logits" in name.lower()):
         return BEFORE.get(name, "")
     axis = _class_axis(shape, graph.shape(graph.inputs[0]))
     return "cross_entropy" if axis and shape[axis] > 1 else "binary_cross_entropy"
@@ -120,7 +121,7 @@ def _notes(proto: onnx.GraphProto, graph: Graph, fixed_batch: int) -> Iterator[s
     count = sum(math.prod(graph.shape(name)) for name in graph.parameters)
     yield (
         f"An ONNX file doesn't say what is trained. Here it is {len(graph.parameters):,} stored tensors with {count:,} "
-        "numbers: all its floats but single numbers, masks, operators' settings and running statistics."
+        "numbers: its floats but for single numbers, masks, rotary tables, settings and running statistics."
     )
     if graph.outputs[0] in BEFORE:
         yield f"The loss takes the {graph.outputs[0]}, which are added as a first output."

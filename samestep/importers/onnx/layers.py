@@ -1,6 +1,5 @@
 """ONNX's linear layers, norms, attention, recurrent layers and losses, as the graph's operators."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,7 +8,6 @@ import numpy as np
 from samestep.graph import forms
 from samestep.graph import operators as op
 from samestep.graph.building import Value, constant, expect
-from samestep.graph.records import BOOL
 from samestep.importers.onnx.nodes import Entry, Node
 
 RNN_ACTIVATIONS = {"tanh": op.tanh, "relu": op.relu, "sigmoid": op.sigmoid}
@@ -69,12 +67,7 @@ def _attention(n: Node) -> Value | None:
             forms.swap_axes(forms.reshape(x, (*x.shape[:2], count, -1)), 1, 2)
             for x, count in zip((queries, keys, values), heads, strict=True)
         )
-    seen = mask if not mask or mask.dtype == BOOL else forms.less(-math.inf, mask)
-    finite = mask if seen is mask else forms.where(seen, mask, op.HIDDEN_SCORE)
-    y = forms.attention(queries, keys, values, finite, scale=scale, causal=causal)
-    if seen:  # a query that sees nothing gives zeros
-        past = constant(np.tri(queries.shape[2], keys.shape[2], dtype=bool)) if causal else True
-        y = forms.where(forms.reduce_any(forms.logical_and(seen, past), -1, True), y, 0)
+    y = forms.guarded_attention(queries, keys, values, mask, scale=scale, causal=causal)
     return y if n.x.ndim == 4 else forms.reshape(forms.swap_axes(y, 1, 2), (*n.x.shape[:2], -1))
 
 

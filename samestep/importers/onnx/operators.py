@@ -14,14 +14,21 @@ from samestep.graph.building import Value, constant, expect
 from samestep.graph.records import BOOL, FLOAT, INT
 from samestep.importers.onnx.nodes import Entry, Node, as_value, graph_type
 
-ON_INPUTS: dict[str, Callable[..., Value]] = {
+
+def _divide(a: Value, b: Value) -> Value:
+    if forms.number(a) == 1 and (root := b.made_by("sqrt", shared=True)):  # ONNX has no reciprocal root
+        return op.power(root.inputs[0], exponent=-0.5)
+    return forms.div(a, b) if a.dtype == FLOAT else forms.trunc_divide(a, b)
+
+
+ELEMENTWISE: dict[str, Callable[..., Value]] = {
     "Abs": forms.absolute,
     "Add": forms.add,
     "And": forms.logical_and,
     "Ceil": forms.ceil,
     "Cos": op.cos,
     "Cosh": lambda x: (op.exp(x) + op.exp(-x)) / 2,
-    "Div": lambda a, b: forms.div(a, b) if a.dtype == FLOAT else forms.trunc_divide(a, b),
+    "Div": _divide,
     "Equal": forms.equal,
     "Erf": op.erf,
     "Exp": op.exp,
@@ -33,7 +40,6 @@ ON_INPUTS: dict[str, Callable[..., Value]] = {
     "Less": forms.less,
     "LessOrEqual": forms.less_equal,
     "Log": op.log,
-    "MatMul": forms.matmul,
     "Max": lambda *parts: reduce(forms.maximum, parts),
     "Mean": lambda *parts: forms.div(reduce(forms.add, parts), len(parts)),
     "Min": lambda *parts: reduce(forms.minimum, parts),
@@ -43,7 +49,7 @@ ON_INPUTS: dict[str, Callable[..., Value]] = {
     "Not": forms.logical_not,
     "Or": forms.logical_or,
     "PRelu": forms.prelu,
-    "Reciprocal": lambda x: 1 / x,
+    "Reciprocal": lambda x: _divide(constant(1.0), x),
     "Relu": lambda x: forms.clamp(x, 0),
     "Round": forms.rounded,
     "Sigmoid": op.sigmoid,
@@ -72,8 +78,13 @@ REDUCTIONS: dict[str, Callable[[Value, list[int], bool], Value]] = {
 }
 
 
-def _on_inputs(function: Callable[..., Value]) -> Entry:
-    return lambda n: function(*n.inputs)
+def _elementwise(function: Callable[..., Value]) -> Entry:
+    def entry(n: Node) -> Value:
+        # Exporters give a number an axis, which would hide it from the patterns that look for one.
+        inputs = [forms.reshape(x, ()) if x.array is not None and x.size == 1 else x for x in n.inputs]
+        return forms.with_rank(function(*inputs), max(x.ndim for x in n.inputs))
+
+    return entry
 
 
 def _reduction(function: Callable[[Value, list[int], bool], Value]) -> Entry:
@@ -242,7 +253,7 @@ def _filled(n: Node) -> Value:
 
 
 ENTRIES: dict[str, Entry] = {
-    **{name: _on_inputs(function) for name, function in ON_INPUTS.items()},
+    **{name: _elementwise(function) for name, function in ELEMENTWISE.items()},
     **{name: _reduction(function) for name, function in REDUCTIONS.items()},
     "ArgMax": _extreme(forms.argmax),
     "ArgMin": _extreme(forms.argmin),
@@ -269,6 +280,7 @@ ENTRIES: dict[str, Entry] = {
     "IsInf": _is_inf,
     "LeakyRelu": lambda n: op.leaky_relu(n.x, slope=n("alpha")),
     "LogSoftmax": _along_axis(op.log_softmax),
+    "MatMul": lambda n: forms.matmul(*n.inputs),
     "Mod": _mod,
     "OneHot": _one_hot,
     "Pad": _pad,

@@ -1,5 +1,6 @@
 """Which of a file's stored floats are trained. ONNX doesn't say, so it follows from what reads them."""
 
+import itertools
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
@@ -8,13 +9,14 @@ import onnx
 from onnx import numpy_helper
 
 from samestep.graph.building import buffer, parameter
-from samestep.graph.records import FLOAT, Array, Tensors
+from samestep.graph.records import FLOAT, Array, Shape, Tensors
 from samestep.importers.onnx.nodes import FLOATS, Known
 from samestep.importers.onnx.translating import schema_of
 
 LAYERS = ("Conv", "ConvTranspose", "Gemm", "MatMul", "PRelu", "LSTM", "GRU", "RNN")
 SETTINGS = {"scales", "roi", "sizes", "depth", "ratio", "constant_value", "min", "max", "cos_cache", "sin_cache"}
 """ONNX's names for inputs that configure an operator."""
+MOST_TABLES = 16  # of one shape that are compared in pairs
 MASKING = 1e4  # no weight is as large as this, and what hides a score is
 
 
@@ -42,6 +44,7 @@ def stored_in(graph: onnx.GraphProto, opset: int) -> Stored:
             node.input[place] = name if readings[name] == 1 else f"{node.output[0]}.{('mean', 'variance')[place - 3]}"
             statistics[node.input[place]] = arrays[name].astype(FLOAT)
     in_layers, unlearnt = _in_layers(graph), _settings(graph, opset) | statistics.keys()
+    unlearnt |= _rotations(arrays) | _neutral_norms(graph, arrays)
     trained = {
         name: array.astype(FLOAT, copy=False)
         for name, array in arrays.items()
@@ -77,6 +80,29 @@ def _in_layers(graph: onnx.GraphProto) -> set[str]:
         if node.op_type in LAYERS or node.op_type.endswith("Normalization") or biased:
             names.update(node.input)
     return names
+
+
+def _rotations(arrays: Tensors) -> set[str]:
+    """The tables of a rotary embedding: cosines and sines of the same angles."""
+    alike = defaultdict[Shape, list[str]](list)
+    for name, array in arrays.items():
+        if array.ndim > 1 and array.size > 1 and _are_floats(array) and array.flat[0] in (0, 1):  # the angle 0
+            alike[array.shape].append(name)
+    pairs = (pair for names in alike.values() for pair in itertools.combinations(names[:MOST_TABLES], 2))
+    return {
+        name
+        for a, b in pairs
+        if np.ptp(arrays[a]) and np.allclose(np.hypot(arrays[a], arrays[b], dtype=FLOAT), 1, atol=1e-2)
+        for name in (a, b)
+    }
+
+
+def _neutral_norms(graph: onnx.GraphProto, arrays: Tensors) -> set[str]:
+    """The ones and zeros of an instance norm on reshaped channels, which is how a group norm is exported."""
+    reshaped = {node.output[0] for node in graph.node if node.op_type == "Reshape"}
+    norms = [node for node in graph.node if node.op_type == "InstanceNormalization" and node.input[0] in reshaped]
+    pairs = (pair for node in norms for pair in zip(node.input[1:], (1, 0), strict=False))
+    return {name for name, neutral in pairs if name in arrays and (arrays[name] == neutral).all()}
 
 
 def _settings(graph: onnx.GraphProto, opset: int) -> set[str]:
