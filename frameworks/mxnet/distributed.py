@@ -87,7 +87,7 @@ class ParallelTuned(Tuned):
     def __init__(self, job: Job, weights: Tensors, examples: Tensors, store: Store) -> None:
         super().__init__(job, weights, examples, store.rank)
         self.store, graph = store, self.program.graph
-        lookups = dict(node.inputs for node in graph.nodes if node.operator == "lookup")
+        lookups = {node.inputs[0]: node.inputs[1] for node in graph.nodes if node.operator == "lookup"}
         self.tables = {graph.parameters.index(name): self.arrays[name] for name in lookups}
         self.dense = {key: each for key, each in enumerate(self.operands) if key not in self.tables}
         if lookups:  # the part of the graph that computes their tokens, which is mostly none

@@ -124,7 +124,7 @@ class Operators:
     # Shapes
 
     def reshape(self, x: Tensor, shape: Shape) -> Tensor:
-        return self.F.reshape(x, tuple(shape) or (1,))
+        return x.reshape(tuple(shape) or (1,))  # of an NDArray this is a view, and `nd.reshape` a copy
 
     def broadcast(self, x: Tensor, shape: Shape) -> Tensor:
         if x.shape == shape:

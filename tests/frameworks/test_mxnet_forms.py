@@ -33,6 +33,7 @@ def rare_forms(s):
         op.conv_transpose(x, s.weight(4, 3, 3, 3), s.weight(3), **halves),
         op.conv_transpose(x, s.weight(4, 1, 2, 2), dilations=(2, 1), groups=2),
         op.avg_pool(x, window=(2, 2), strides=(1, 1), pads=((2, 2), (1, 1))),
+        x + op.conv(x, s.weight(4, 4, 1, 1), s.weight(4)),
         op.pad(s.vectors, pads=((0, 0), (1, 2)), value=-1.0),
     )
 
@@ -51,11 +52,12 @@ def seven_axes(s):
     return s.classifier(op.tanh(op.reshape(s.vectors, shape=(s.batch, 2, 1, 2, 1, 2, 1))))
 
 
-@pytest.mark.parametrize("style", ["stock", "tuned"])
-def test_rare_forms_take_the_references_steps(style):
+@pytest.mark.parametrize("recipe", ["", "inline-graph", pytest.param("queued-graph", marks=pytest.mark.exhaustive)])
+def test_rare_forms_take_the_references_steps(recipe):
+    """The GPU's recipe runs on the CPU here."""
     (mxnet,) = choose_frameworks({"framework": "mxnet"})
-    case = Case(mxnet, workload("linear"), style, threads=1)
-    with start_worker(mxnet, Environment(mxnet, "cpu").install(print), case.setup(*case.recipes())) as worker:
+    case = Case(mxnet, workload("linear"), "tuned" if recipe else "stock", threads=1)
+    with start_worker(mxnet, Environment(mxnet, "cpu").install(print), case.setup(recipe)) as worker:
         for draw in (rare_forms, shared_statistics):
             steps_and_predictions(worker, sketched(draw, Optimizer("sgd", 0.01)))
         with pytest.raises(Unsupported, match="a tensor of 7 axes"):
