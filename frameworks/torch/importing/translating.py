@@ -137,11 +137,15 @@ class Translation:
 
     def _result(self, node: Node) -> Any:
         name = _name(node)
+        if name.startswith("_assert"):
+            return None
         if name in _REGIONS:
             return self._region(node, name)
         args, kwargs = map_arg((node.args, node.kwargs), self._read)
         if _BY_SHAPE.fullmatch(name):
             args = _zeros(node.args[0].meta["val"]), *args[1:]
+        if "empty" in name:  # whose elements would differ from one import to the next
+            return node.target(*args, **kwargs).zero_()
         leaves = pytree.tree_leaves((args, kwargs))
         if any(each is _UNKNOWN for each in leaves):
             return _UNKNOWN
