@@ -271,4 +271,5 @@ class Operators:
         return tf.reduce_sum(losses * counted) / next(self.counts, tf.reduce_sum(counted))
 
     def binary_cross_entropy(self, logits: Tensor, targets: Tensor) -> Tensor:
-        return tf.reduce_mean(tf.nn.sigmoid_cross_entropy_with_logits(_float32(targets), _float32(logits)))
+        targets, logits = (tf.reshape(_float32(each), [-1]) for each in (targets, logits))  # as columns, XLA copies one
+        return tf.reduce_mean(tf.nn.sigmoid_cross_entropy_with_logits(targets, logits))
