@@ -64,6 +64,7 @@ def small_settings(config):
         settings["num_key_value_heads"] = 4 if config.num_key_value_heads == config.num_attention_heads else 2
     if isinstance(getattr(config, "depths", None), list | tuple):  # its stages have widths of their own
         settings = {name: value for name, value in settings.items() if name in ("depths", "image_size")}
+        settings |= {"window_size": 2} if "window_size" in accepted else {}
     return settings
 
 
@@ -79,6 +80,7 @@ def small_config(name):
 def make(task, name):
     names, auto = LISTS[task]
     config = small_config(next(each for each in names if each.replace("-", "_") == name))
+    config.architectures = []
     if task == "causal":
         config.is_decoder = True
     with torch.device("meta"):

@@ -128,7 +128,8 @@ def test_a_training_on_arrays_by_name_ends_in_weights_that_the_users_object_load
     script = f"""
 import numpy, torch, tiny
 model, inputs, targets = tiny.tagger()
-model.load_state_dict({{name: torch.tensor(each) for name, each in numpy.load({str(tmp_path / "weights.npz")!r}).items()}})
+weights = numpy.load({str(tmp_path / "weights.npz")!r})
+model.load_state_dict({{name: torch.tensor(each) for name, each in weights.items()}})
 print((model.eval()(**inputs).argmax(2) == targets)[targets >= 0].float().mean().item())
 """
     command, folder = [python_of("torch"), "-B", "-c", script], Path(tiny("")).parent

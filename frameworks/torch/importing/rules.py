@@ -104,8 +104,8 @@ def _whole_numbers(indices: Sequence[Value | None]) -> list[Value | None]:
 def _put(x: Value, indices: Sequence[Value | None], values: Value, accumulate: bool = False) -> Value:
     mask = indices[-1]
     if mask and mask.dtype == BOOL and not any(indices[:-1]) and values.size == 1 and not accumulate:
-        rest = x.ndim - mask.ndim - len(indices) + 1
-        return forms.where(forms.reshape(mask, mask.shape + (1,) * rest), forms.reshape(values, ()), x)
+        after = x.ndim - mask.ndim - len(indices) + 1
+        return forms.where(forms.reshape(mask, mask.shape + (1,) * after), forms.reshape(values, ()), x)
     indices = _whole_numbers(indices)
     if not accumulate and all(not each or each.array is not None for each in indices):
         sources = np.arange(x.size).reshape(x.shape)
