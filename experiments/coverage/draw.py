@@ -9,14 +9,19 @@ import argparse
 import json
 import subprocess
 from collections import Counter
-from dataclasses import replace
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from samestep import cache
 from samestep.environments.installing import Environment
 from samestep.environments.manifest import load_framework
-from samestep.errors import BadInput
-from samestep.run.engine import run
-from samestep.run.plan import make_plan
+from samestep.errors import BadInput, Failed, NoTiming
+from samestep.launch.launchers import Places
+from samestep.measure.case import Case
+from samestep.measure.measuring import Measurement
+from samestep.run.recipes import take_best
+from samestep.run.workloads import choose_workloads
 
 ARCHITECTURES = Path(__file__).with_name("architectures.py")
 
@@ -24,21 +29,63 @@ ARCHITECTURES = Path(__file__).with_name("architectures.py")
 def drawn(seed, count):
     python = Environment(replace(load_framework("torch"), packages=("transformers",)), "cpu").install(print)
     command = [python, "-B", ARCHITECTURES, str(seed), str(count)]
-    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.splitlines()[-1])
+
+    def build(folder):
+        (folder / "draw").write_bytes(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+
+    folder = cache.built(
+        cache.root() / "draws" / cache.digest(list(map(str, command)), ARCHITECTURES.read_bytes()), build
+    )
+    return json.loads((folder / "draw").read_text().splitlines()[-1])
 
 
-def outcome(name, framework):
+class Shared:
+    """A launcher that keeps one worker for each setup, since starting it takes longer than checking a small model."""
+
+    def __init__(self, stack, launcher):
+        self.stack, self.own, self.workers = stack, launcher, {}
+        self.identity, self.fields = launcher.identity, launcher.fields
+
+    @contextmanager
+    def start(self, setup):
+        if setup not in self.workers:
+            self.workers[setup] = self.stack.enter_context(self.own.start(setup))
+        try:
+            yield self.workers[setup]
+        except Failed:
+            self.workers.pop(setup).channel.close()
+            raise
+
+
+@dataclass(frozen=True)
+class Keeping(Places):
+    stack: ExitStack = field(default_factory=ExitStack)
+    kept: dict = field(default_factory=dict)
+
+    def launcher(self, framework, announce):
+        key = framework.name, framework.packages
+        return self.kept.get(key) or self.kept.setdefault(
+            key, Shared(self.stack, super().launcher(framework, announce))
+        )
+
+
+def outcome(name, framework, places):
     """A word for the tally, and the details."""
-    given = {"model": f"{ARCHITECTURES}:{name}", "with": "transformers", "threads": 1, "deadline": 900}
-    given |= {"style": "original,tuned", "framework": framework} if framework else {"style": "original"}
     try:
-        results = run(make_plan(given, "verify")).results
+        (workload,) = choose_workloads({"model": f"{ARCHITECTURES}:{name}", "with": "transformers"}, places=places)
     except BadInput as error:
         return "refused", " ".join(str(error).split())
-    if failed := [each for each in results if each.status != "ok"]:
-        return f"{failed[0].status} as {failed[0].style}", failed[0].reason
-    errors = ", ".join(f"{each.title} {each.update_error:.0e}" for each in results)
-    return "verified", f"{errors}; {len(results[0].unchecked)} tensors unchecked"
+    cases, details = [Case(workload.network.original.framework, workload, "original")], []
+    for case in cases + ([Case(load_framework(framework), workload, "tuned")] if framework else []):
+        try:
+            result = take_best(Measurement(case, places.launcher(case.framework, print), lambda _: None), "verify")
+        except NoTiming as error:
+            return f"{error.status} as {case.style}", str(error)
+        details.append(f"{case.style} {result.update_error:.0e}")
+    return (
+        "verified",
+        f"{', '.join(details)}; {len(result.unchecked)} of {len(workload.problem.graph.parameters)} unchecked",
+    )
 
 
 def main():
@@ -50,10 +97,12 @@ def main():
     given = parser.parse_args()
     draw, tally = drawn(given.seed, given.count), Counter()
     print(f"Passed over, because PyTorch itself can't train them at this size: {', '.join(draw['passed_over'])}")
-    for name in draw["drawn"][slice(*(int(each) if each else None for each in given.only.split(":")))]:
-        word, details = outcome(name, given.framework)
-        tally[word] += 1
-        print(f"{name}: {word}: {details}", flush=True)
+    places = Keeping(deadline=900)
+    with places.stack:
+        for name in draw["drawn"][slice(*(int(each) if each else None for each in given.only.split(":")))]:
+            word, details = outcome(name, given.framework, places)
+            tally[word] += 1
+            print(f"{name}: {word}: {details}", flush=True)
     print(", ".join(f"{count} {word}" for word, count in tally.most_common()))
 
 

@@ -146,6 +146,11 @@ class ImportedModel:
     def _intake(self) -> Intake:
         imported, aim, limits = self.imported, self._objective, index_limits(self._given)
         batch = imported.inputs or _made_up_inputs(self._given, index_limits(self._given, ("narrow", "split")))
+        for name, rows in limits.items():
+            if batch[name].max() >= rows:
+                raise BadInput(
+                    f"{self.place}: {name} holds {batch[name].max():,}, but indexes a table of {rows:,} rows"
+                )
         targets = {LABELS: aim.targets} if aim else {}
         return Intake(batch | targets, limits, aim.classes if aim else 0, imported.channels_last)
 

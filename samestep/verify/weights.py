@@ -63,10 +63,15 @@ class _Tuning:
         roles = [
             self._role(spread, *use)
             for use in self._uses(name)
-            if name in self.graph.parameters or use[0].operator in AFFINE
+            if name in self.graph.parameters or use[0].operator in AFFINE or self._is_frozen_table(name, use[0])
         ]
         _, drawn = min(filter(None, roles), key=lambda role: role[0], default=(0, own))
         return np.array(drawn, np.float32)
+
+    def _is_frozen_table(self, name: str, node: Node) -> bool:
+        """Such as one of positions, whose own values would drown the epsilon of the norm after it."""
+        meets_data = node.operator in ("add", "gather") and node.outputs[0] in self.varying
+        return meets_data and name not in self.graph.updates
 
     def _uses(self, name: str, terms: int = 1) -> Iterator[tuple[Node, int, int]]:
         """Each node that computes with a weight, its place among the inputs, and how many weights add up to that."""
@@ -137,6 +142,8 @@ class _Tuning:
         names = [
             self._owned(name) for name in (node.inputs[1:3] if node.operator in AFFINE else node.inputs[:1]) if name
         ]
+        if node.operator == "gather" and node.inputs[0] in self.weights and self.readers[node.inputs[0]][0] is node:
+            names = [node.inputs[0]]  # a table that is tied to the last layer, which has yet to read it
         onward = list(self._onward(output, ("add", "reshape", "transpose")))
         bounds = [abs(each.settings["high"]) for each in self.readers[output] if each.operator == "clip"]
         if any(each.operator in NORMS or each.settings.get("exponent") == 2 for each in onward):

@@ -59,6 +59,8 @@ class Session:
     predictor: Predictor
     predicted: Graph
     importer: Importer
+    imported: object = None  # its origin
+    reads: Any = None
 
     def start(self, folder: str, setup: dict[str, Any]) -> dict[str, Any]:
         """Import the framework."""
@@ -85,9 +87,10 @@ class Session:
         Returns the files that were read on the way, or a complaint about the model.
         """
         try:
-            if not hasattr(self, "importer"):
-                self.reads = Reads()
+            if origin != self.imported:
+                self.reads = self.reads or Reads()
                 self.importer = importlib.import_module("_samestep_adapter.importing").Importer(Origin(**origin))
+                self.imported = origin
             importer, into = self.importer, Path(folder)
             (into / "graph.json").write_text(json.dumps(importer.graph(size or importer.batch_size).to_json()))
         except BadInput as error:

@@ -8,7 +8,7 @@ import os
 import random
 import sys
 import traceback
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -70,7 +70,7 @@ def explained(doing: str = "") -> Iterator[None]:
         raise
     except (Exception, SystemExit) as error:
         traceback.print_exc()
-        place = source_line(traceback.extract_tb(error.__traceback__))
+        place = source_line(reversed(traceback.extract_tb(error.__traceback__)))
         if isinstance(error, ModuleNotFoundError) and error.name:
             package = error.name.partition(".")[0]
             raise BadInput(
@@ -82,8 +82,8 @@ def explained(doing: str = "") -> Iterator[None]:
         raise BadInput(f"{doing}{type(error).__name__}: {said}{place}{advice}") from None
 
 
-def source_line(frames: Sequence[traceback.FrameSummary], libraries: Sequence[str] = ()) -> str:
-    """The innermost line that is the user's own, or that of an installed package other than `libraries`."""
+def source_line(frames: Iterable[traceback.FrameSummary], libraries: Sequence[str] = ()) -> str:
+    """The first line that is the user's own or, if `libraries` are named, that of another installed package."""
 
     def counts(file: str) -> bool:
         package = file.partition("site-packages/")[2].partition("/")[0]
@@ -91,7 +91,7 @@ def source_line(frames: Sequence[traceback.FrameSummary], libraries: Sequence[st
             return bool(libraries) and package not in (*libraries, "samestep")
         return Path(file).is_file() and not file.startswith((*_OWN_CODE, *sys.modules["_samestep_adapter"].__path__))
 
-    frame = next((each for each in reversed(frames) if counts(each.filename)), None)
+    frame = next((each for each in frames if counts(each.filename)), None)
     return f", at {Path(frame.filename).name}:{frame.lineno} `{(frame.line or '').strip()}`" if frame else ""
 
 

@@ -1,13 +1,14 @@
 """From the user's module to a graph, by way of `torch.export`."""
 
-import traceback
 import warnings
+from traceback import FrameSummary, extract_tb, walk_stack
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.export import ExportedProgram
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
+from torch.fx.traceback import annotate, preserve_node_meta
 from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
@@ -81,14 +82,14 @@ class Importer:
 
     def _exported(self, batch: list[Tensor]) -> ExportedProgram:
         try:
-            with warnings.catch_warnings(action="ignore"), _Tracing():
-                return torch.export.export(self.users, tuple(batch))
+            with warnings.catch_warnings(action="ignore"), preserve_node_meta(), _Tracing():
+                return torch.export.export(_Assigning(self.users), tuple(batch))
         except BadInput:
             raise
         except Exception as error:
             with user_code.explained("its model fails on its inputs: "):
                 self.users(*batch)
-            place = user_code.source_line(traceback.extract_tb(error.__traceback__), ["torch"])
+            place = user_code.source_line(reversed(extract_tb(error.__traceback__)), ["torch"])
             if isinstance(error, GuardOnDataDependentSymNode) or "data-dependent" in str(error).lower():
                 raise BadInput(
                     f"its control flow depends on the data{place}; every step must run the same operators, "
@@ -98,6 +99,22 @@ class Importer:
             raise BadInput(
                 f"torch.export can't trace it ({type(error).__name__}: {said}){place}; write that with tensor operators"
             ) from None
+
+
+class _Assigning(torch.nn.Module):
+    """Export loses a new tensor that is assigned to a buffer, so this copies it into the old one."""
+
+    def __init__(self, users: UsersModel) -> None:
+        super().__init__()
+        self.users = users
+
+    def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
+        before = dict(self.named_buffers())
+        outputs = self.users(*tensors)
+        for name, new in self.named_buffers():
+            if (old := before.get(name, new)) is not new and old.shape == new.shape:
+                old.copy_(new.detach())
+        return outputs
 
 
 class _Tracing(TorchFunctionMode):
@@ -117,7 +134,10 @@ class _Tracing(TorchFunctionMode):
             return torch.batch_norm(
                 args[0], *settings, *args[1:], kwargs["training"], kwargs["momentum"], kwargs["eps"], True
             )
-        result = function(*args, **kwargs or {})
+        # PyTorch's own record of the source leaves out every function but `forward`.
+        frames = (FrameSummary(each.f_code.co_filename, line, "", lookup_line=False) for each, line in walk_stack(None))
+        with annotate({"source": user_code.source_line(frames, ["torch"])}):
+            result = function(*args, **kwargs or {})
         if function is torch.rand and not result.ndim:
             self.drawn = result
         return result

@@ -189,6 +189,15 @@ def _top_k(x: Value, k: int, dim: int = -1, largest: bool = True) -> tuple[Value
     return forms.sliced(values, dim, 0, k), forms.sliced(indices, dim, 0, k)
 
 
+def _running_max(x: Value, dim: int) -> list[Value]:
+    """Without the indices. Each pass doubles how far back it has looked."""
+    size = x.shape[dim]
+    for reach in (2**count for count in range((size - 1).bit_length())):
+        later = forms.maximum(forms.sliced(x, dim, reach), forms.sliced(x, dim, 0, size - reach))
+        x = forms.concat([forms.sliced(x, dim, 0, reach), later], dim)
+    return [x]
+
+
 def _scatter(x: Value, dim: int, index: Value, src: Any, reduce: str | None = None) -> Value:
     only_if(reduce in (None, "add") and op.with_size(index.shape, dim % x.ndim) == op.with_size(x.shape, dim % x.ndim))
     src = floats(src)
@@ -421,6 +430,12 @@ RULES: dict[str, Callable[..., Any]] = {
     "topk": _top_k,
     "sort": lambda x, dim=-1, descending=False: forms.sort(x, dim, descending),
     "argsort": lambda x, dim=-1, descending=False: forms.sort(x, dim, descending)[1],
+    "searchsorted": lambda edges, x, right=False, side=None: forms.reduce_sum(
+        (forms.less_equal if right or side == "right" else forms.less)(
+            forms.unsqueeze(edges, -2), forms.unsqueeze(x, -1)
+        ),
+        -1,
+    ),
     "histc": _histogram,
     # Arithmetic.
     "add": lambda a, b, alpha=1: forms.add(a, b if alpha == 1 else forms.mul(b, alpha)),
@@ -482,6 +497,7 @@ RULES: dict[str, Callable[..., Any]] = {
     "var": _variance,
     "std": functools.wraps(_variance)(lambda *args, **kwargs: op.sqrt(_variance(*args, **kwargs))),
     "linalg_vector_norm": lambda x, order, dim, keepdim: forms.vector_norm(x, order, dim, keepdim),
+    "cummax": _running_max,
     "cumsum": lambda x, dim: op.cumsum(*forms.promoted(x), axis=dim % x.ndim),
     **dict.fromkeys(("softmax", "_softmax"), lambda x, dim: op.softmax(floats(x), axis=dim % x.ndim)),
     **dict.fromkeys(("log_softmax", "_log_softmax"), lambda x, dim: op.log_softmax(floats(x), axis=dim % x.ndim)),

@@ -3,7 +3,6 @@
 import inspect
 import operator
 import re
-import traceback
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,7 +18,6 @@ from samestep.graph import forms
 from samestep.graph import operators as op
 from samestep.graph.building import ShapeError, Value, constant
 from samestep.graph.records import BOOL, FLOAT, INT
-from samestep.worker import user_code
 
 from ..users_model import as_array
 from .rules import RESHAPES, RULES, SPLITS, TRANSPOSES, Uniform
@@ -150,6 +148,8 @@ class Translation:
         if any(each is _UNKNOWN for each in leaves):
             return _UNKNOWN
         if node.target is operator.getitem:
+            if args[1] >= len(args[0]):
+                raise NotImplementedError("only the first of that operator's results is imported")
             return args[0][args[1]]
         if not any(isinstance(each, Value | Uniform) for each in leaves) and not _RANDOM.fullmatch(name):
             return node.target(*args, **kwargs)
@@ -216,11 +216,9 @@ class Translation:
 
     def _refuse(self, node: Node, reason: str) -> None:
         """Go on with a stand-in, so that all such operators are named at once."""
-        lines = re.findall(r'File "(.*)", line (\d+), in .*\n\s*(.*)', node.meta.get("stack_trace") or "")
-        frames = [traceback.FrameSummary(file, int(number), "", line=line) for file, number, line in lines]
         path, kind = [("", ""), *node.meta.get("nn_module_stack", {}).values()][-1]
-        owner = f"{path.partition('.')[2]} ({str(kind).rpartition('.')[2]})".strip()
-        place = user_code.source_line(frames, ["torch"])
+        owner = f"{path.removeprefix('users.model').lstrip('.')} ({str(kind).rpartition('.')[2]})".strip()
+        place = node.meta.get("custom", {}).get("source", "")
         # The same line fails in every layer, and is named once.
         if not any(each.startswith(f"{_name(node)} in") and place and place in each for each in self.refused):
             self.refused[f"{_name(node)} in {owner}{place}{': ' * bool(reason)}{reason}"] = None

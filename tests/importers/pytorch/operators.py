@@ -114,7 +114,11 @@ CASES = {
     ),
     "embeddings": lambda x, n: (F.embedding(n, x[0, 0], padding_idx=1), F.embedding_bag(n, x[0, 1])),
     "sorting": lambda x, n: (x.sort(2, True)[0], x[:, n.sort(stable=True)[1]], x.flatten().topk(20)[0]),
-    "counting": lambda x, n: x[..., 0] * n.to(x.dtype).histc(5, 0, 4),
+    "counting": lambda x, n: (
+        x[..., 0] * n.to(x.dtype).histc(5, 0, 4),
+        x * torch.searchsorted(x.cummax(3)[0], x.sin()),
+        x.cummax(2)[0],
+    ),
     "writing by the data": lambda x, n: (
         x[0, 0].index_add(0, n[0], x[1, 0, :4]),
         x[0].index_put((n[0].argsort(stable=True),), x[1]),

@@ -19,7 +19,7 @@ class Tagger(nn.Module):
 
     def forward(self, tokens, mask):
         x = self.norm(self.words(tokens) + self.places)
-        seen = F.scaled_dot_product_attention(*self.project(x).chunk(3, 2), mask[:, None].bool(), 0.2)
+        seen = F.scaled_dot_product_attention(*self.project(x).chunk(3, 2), mask[:, None].bool(), 0.2 * self.training)
         x = F.dropout(F.gelu(self.widen(x + seen), approximate="tanh"), 0.1, self.training)
         return self.head(x + self.gru(x)[0])
 
