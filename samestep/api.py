@@ -24,6 +24,7 @@ class Selection(TypedDict, total=False):
 
     framework: Name | Sequence[Name]
     model: Name | Sequence[Name]
+    with_: str | Sequence[str]
     data: Name | Sequence[Name]
     label: str | int
     style: str | Sequence[str]
@@ -56,9 +57,10 @@ def run(mode: Literal["sample", "full", "train"] = "sample", **selection: Unpack
     if mode not in (modes := ("sample", "full", "train")):
         raise unknown("mode", mode, modes)
     known = [each.name for each in options.SELECT + (options.TRAIN if mode == "train" else options.RUN)]
-    for name in selection.keys() - known:
+    given = {name.removesuffix("_"): value for name, value in selection.items()}  # `with` is Python's own word
+    for name in given.keys() - known:
         raise unknown("option", name, known)
-    finished = run_with_progress(make_plan(selection, mode))
+    finished = run_with_progress(make_plan(given, mode))
     if finished.interrupted:
         raise KeyboardInterrupt
     if finished.errors:

@@ -1,7 +1,7 @@
 """`samestep env list|install|remove`."""
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from samestep import cache
@@ -22,13 +22,14 @@ class Installed:
     other_version: str  # than the pinned one
     source: str  # the framework's folder
     seconds: float | None
+    added: tuple[str, ...]  # by --with
 
     @classmethod
     def at(cls, folder: Path) -> "Installed":
         name, device, _ = folder.name.rsplit("-", 2)
         record = installation(folder)
         noted = record.get("other_version", ""), record.get("source", name), record.get("install_seconds")
-        return cls(folder, name, device, *noted)
+        return cls(folder, name, device, *noted, tuple(record.get("added", ())))
 
     @property
     def label(self) -> str:
@@ -41,10 +42,10 @@ class Installed:
             return "incomplete"
         for source in (self.name, self.source):
             try:
-                framework = load_framework(source + self.label.removeprefix(self.name))
+                framework = replace(load_framework(source + self.label.removeprefix(self.name)), packages=self.added)
                 for state, distributed in (("current", False), ("current, for --nodes", True)):
                     if Environment(framework, self.device, distributed).folder == self.folder:
-                        return state
+                        return state + "".join(f", with {each}" for each in self.added)
             except (BadInput, NoTiming):
                 continue
         return "outdated"

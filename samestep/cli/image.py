@@ -2,12 +2,16 @@
 
 import sys
 import time
+from dataclasses import replace
+from pathlib import Path
 
 from samestep.environments.images.building import build
 from samestep.environments.images.contents import WORKER_PARTS
 from samestep.environments.images.engine import find_engine
 from samestep.environments.images.image import Built, Image
 from samestep.errors import BadInput, Failed
+from samestep.importers.sources import requirement
+from samestep.options import entries
 from samestep.report.terminal.console import make_console, make_table
 from samestep.results.units import duration, size
 from samestep.run.plan import Options, choose_installations
@@ -15,8 +19,11 @@ from samestep.run.plan import Options, choose_installations
 
 def main(given: Options) -> int:
     chosen = choose_installations(given, ["cpu"] if given["action"] == "build" else ["cpu", "gpu"])
+    packages = tuple(sorted({requirement(each, Path.cwd()) for each in entries(given, "with")}))
+    if any("file://" in each for each in packages):
+        raise BadInput("an image can't hold a package from a folder; put it beside the model's file, which is mounted")
     engine = find_engine()
-    images = [Image(engine, framework, device) for framework, device in chosen]
+    images = [Image(engine, replace(framework, packages=packages), device) for framework, device in chosen]
     try:
         return (_build if given["action"] == "build" else _list)(images)
     except Failed as error:  # the engine itself

@@ -73,7 +73,7 @@ COMMANDS = {
     "image": Command(
         "image",
         "build or list the frameworks' container images",
-        (options.FRAMEWORK, options.DEVICE),
+        (options.FRAMEWORK, options.DEVICE, options.WITH),
         actions=("build", "list"),
     ),
 }

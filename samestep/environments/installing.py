@@ -160,6 +160,7 @@ class Environment:
             "install_seconds": time.perf_counter() - began,
             "install_bytes": folder_bytes(folder),
             "source": str(self.framework.folder),
+            "added": self.framework.packages,
             "other_version": self.framework.version if self.is_other_version else "",
         }
         (folder / _RECORD).write_text(json.dumps(record))

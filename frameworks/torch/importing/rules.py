@@ -309,7 +309,18 @@ def _embedding_bag(
 def _attention(
     queries: Value, keys: Value, values: Value, mask: Any, dropout: float, causal: bool, scale: float | None = None
 ) -> Value:
-    return forms.attention(queries, keys, values, mask, scale=scale, causal=causal, dropout=dropout)
+    y = forms.attention(queries, keys, values, mask, scale=scale, causal=causal, dropout=dropout)
+    own = made.inputs[0] if mask and (made := mask.made_by("broadcast", shared=True)) else mask
+    if (
+        not own
+        or own.dtype != BOOL
+        or own.shape[-2:-1] in ((), (1,))
+        or (own.array is not None and own.array.any(-1).all())
+    ):
+        return y
+    return forms.where(
+        forms.reduce_any(own, -1, keepdims=True), y, 0.0
+    )  # a query that sees nothing, as under left padding
 
 
 def _recurrent(cell: Any) -> Callable[..., Any]:

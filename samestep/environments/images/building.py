@@ -23,6 +23,11 @@ def build(image: Image) -> None:
     with scratch_folder() as scratch:
         context = scratch / "context"
         _assemble(context, framework.folder)
+        if framework.packages:
+            environment = Environment(framework, image.device)
+            (context / "frameworks" / framework.name / environment.requirements_file.name).write_text(
+                environment.direct
+            )
         arguments = {"FRAMEWORK": framework.name, "VERSION": framework.version, "DEVICE": image.device}
         command = [
             *image.engine.command,
@@ -35,8 +40,8 @@ def build(image: Image) -> None:
             *words_of(BUILD_OPTIONS),
             str(context),
         ]
-        environment = os.environ | {"DOCKER_BUILDKIT": "1"}  # not the default before Docker 23
-        if subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, stdout=sys.stderr).returncode:
+        variables = os.environ | {"DOCKER_BUILDKIT": "1"}  # not the default before Docker 23
+        if subprocess.run(command, env=variables, stdin=subprocess.DEVNULL, stdout=sys.stderr).returncode:
             raise Failed(f"{image.name} didn't build; the cause is in the engine's output above")
 
 

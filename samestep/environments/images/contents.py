@@ -37,6 +37,7 @@ class Stamp(msgspec.Struct, frozen=True):
             "benchmarks/*.py",
             "datasets/*.toml",
             "models/*.toml",
+            "models/*.py",
             "docker/requirements.txt",
         )
         parts = {

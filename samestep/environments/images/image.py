@@ -9,6 +9,7 @@ from functools import cache as remembered
 import msgspec
 
 from samestep import catalog
+from samestep.cache import digest as digest_of
 from samestep.environments.images.contents import STAMP, WORKER_PARTS, Stamp
 from samestep.environments.images.engine import Engine
 from samestep.environments.manifest import Framework
@@ -32,7 +33,8 @@ class Image:
     def name(self) -> str:
         words = re.findall(r"[a-z0-9]+", f"samestep {self.framework.name.lower()}")
         tag = re.sub(r"[^\w.-]", "_", f"{self.device}-{self.framework.version}").removesuffix("-")
-        return f"{'-'.join(words)}:{tag}"
+        added = f"-with-{digest_of(self.framework.packages)}" if self.framework.packages else ""
+        return f"{'-'.join(words)}:{tag}{added}"
 
     @property
     def build_command(self) -> str:
@@ -41,7 +43,8 @@ class Image:
         if framework.folder not in catalog.frameworks().values():
             choice = f"./{os.path.relpath(framework.folder)}{choice.removeprefix(framework.name)}"
         device = "" if self.device == "cpu" else f" --device {self.device}"
-        return f"samestep image build --framework {shlex.quote(choice)}{device}"
+        added = "".join(f" --with {shlex.quote(each)}" for each in framework.packages)
+        return f"samestep image build --framework {shlex.quote(choice)}{device}{added}"
 
     def find(self) -> Built | None:
         """Raises Failed."""

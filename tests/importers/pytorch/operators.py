@@ -163,6 +163,7 @@ CASES = {
         sdpa(x, x[:, :2], x[:, 2:], enable_gqa=True),
         sdpa(x[0], x[1], x[2], CAUSAL, 0.1),
         sdpa(x, x, x, x[..., :5]),
+        sdpa(x, x, x, x[..., :5] > 1),
     ),
     "lstm": (nn.LSTM(6, 3, 2, batch_first=True, dropout=0.2, bidirectional=True), sequences),
     "gru": (nn.GRU(6, 3, bias=False), sequences),
