@@ -16,7 +16,7 @@ from .operators import Arrays, Axes, Last, Operators, Pads, first_state, gru_cel
 
 @dataclass
 class Table:
-    """An embedding as `lookup` gets it. The rows that it reads are added to `zeros`, whose gradient is so theirs."""
+    """An embedding as `lookup` gets it. `zeros` is added to the rows that are read, and so has their gradient."""
 
     weights: Array
     zeros: Array  # a row for each token

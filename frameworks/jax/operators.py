@@ -31,8 +31,6 @@ class Operators:
     key: Array | None = None
     dropping: Array | float = 1.0  # 0 switches dropout off in a compiled step
 
-    generator = "threefry2x32"  # JAX's default
-
     add, sub, mul, div = map(staticmethod, (operator.add, operator.sub, operator.mul, operator.truediv))
     equal, less, where = map(staticmethod, (jnp.equal, jnp.less, jnp.where))
     logical_and, logical_not = map(staticmethod, (jnp.logical_and, jnp.logical_not))

@@ -66,7 +66,7 @@ class Model:
         """The loss of these examples alone, and the next running statistics."""
         dropout = {}
         if state.steps is not None:
-            key = jax.random.fold_in(jax.random.key(lax.axis_index(self.axes), impl=self.table.generator), state.steps)
+            key = jax.random.fold_in(jax.random.key(lax.axis_index(self.axes)), state.steps)
             dropout = {"key": key, "dropping": fixed.dropping}
         loss, statistics = self.forward({**params, **state.statistics, **fixed.weights}, batch, **dropout)
         return loss.astype(jnp.float32), statistics
