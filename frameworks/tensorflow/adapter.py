@@ -7,6 +7,7 @@ import tensorflow as tf
 from samestep.errors import Unavailable
 from samestep.worker.contract import Job, Predictor, Setup, Tensors, Trainer
 
+from .original import Original, original_predictor
 from .stock import Stock
 from .training import Network
 from .tuned import Tuned
@@ -43,10 +44,14 @@ def _cuda_versions() -> dict[str, str]:
 
 
 def trainer(job: Job, weights: Tensors, examples: Tensors) -> Trainer:
+    if job.origin:
+        return Original(job, weights, examples)
     return (Stock if job.style == "stock" else Tuned)(job, weights, examples)
 
 
 def predictor(job: Job, weights: Tensors) -> Predictor:
+    if job.origin:
+        return original_predictor(job, weights)
     network = Network(job, weights)
 
     @tf.function(autograph=False)

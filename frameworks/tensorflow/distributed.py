@@ -7,13 +7,16 @@ from functools import partial
 
 import tensorflow as tf
 
-from samestep.worker.contract import Cluster, Job, MakeTrainer, Setup, Tensors
+from samestep.errors import Unsupported
+from samestep.worker.contract import OWN_STYLES, Cluster, Job, MakeTrainer, Setup, Tensors
 
 from .optimizers import Gradients, keras_optimizer
 from .tuned import Batch, Tuned
 
 
 def join(setup: Setup, cluster: Cluster) -> MakeTrainer:
+    if setup.style in OWN_STYLES:
+        raise Unsupported("Keras 3's `fit` fails under MultiWorkerMirroredStrategy; compare `stock` or `tuned`")
     workers = [cluster.endpoint(rank) for rank in range(cluster.size)]
     os.environ["TF_CONFIG"] = json.dumps(
         {"cluster": {"worker": workers}, "task": {"type": "worker", "index": cluster.rank}}

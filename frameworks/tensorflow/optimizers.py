@@ -19,11 +19,12 @@ def _prepared(record: Optimizer, gradients: Gradients, variables: Sequence[keras
     if record.stateless:
         return gradients
     # Keras would square an embedding's gradient before it has summed the rows of a repeated token.
-    gradients = [tf.convert_to_tensor(each) for each in gradients]
+    gradients = [None if each is None else tf.convert_to_tensor(each) for each in gradients]
     if record.clip_norm:
         gradients, _ = tf.clip_by_global_norm(gradients, record.clip_norm)
     if record.weight_decay and record.kind != "adamw":
-        return [each + record.weight_decay * own.value for each, own in zip(gradients, variables, strict=True)]
+        pairs = zip(gradients, variables, strict=True)
+        return [None if each is None else each + record.weight_decay * own.value for each, own in pairs]
     return gradients
 
 

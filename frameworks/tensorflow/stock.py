@@ -39,9 +39,13 @@ class Fit(Training):
         with tf.device("CPU"):
             self.batches = [tf.constant(each.reshape(-1, self.job.batch_size, *each.shape[1:])) for each in arrays]
 
+    def arranged(self, batches: Sequence[tf.Tensor]) -> tuple[Any, ...]:
+        """What `fit` takes: the inputs, and then any targets."""
+        return (tuple(batches),)
+
     def train(self, start: int, steps: int) -> float:
         with tf.device("CPU"):
-            block = dataset((tuple(each[start : start + steps] for each in self.batches),))
+            block = dataset(self.arranged([each[start : start + steps] for each in self.batches]))
         fitted = self.model.fit(block, shuffle=False, verbose=0)
         tf.test.experimental.sync_devices()
         return fitted.history["loss"][0]

@@ -15,6 +15,7 @@ from samestep.data.dataset import Dataset
 from samestep.data.named import LABELS, Intake
 from samestep.data.schema import Schema
 from samestep.errors import BadInput
+from samestep.graph import forms
 from samestep.graph.building import batch_input, build
 from samestep.graph.cost import parameters
 from samestep.graph.forms.recovering import recovered
@@ -25,6 +26,7 @@ from samestep.importers.losses import Objective, objective
 from samestep.importers.network import Network, Original
 from samestep.importers.training import MAX_PARAMETERS, Training
 from samestep.reading import at, convert
+from samestep.worker.contract import COUNTED, PENALTY
 
 USUAL_TRAINING = {"optimizer": "adamw", "learning_rate": 1e-3}
 USUAL_BATCH = 32  # where no batch came with the model
@@ -114,12 +116,14 @@ class ImportedModel:
             if not aim:
                 return recovered(graph)
             values = values_of(graph)
-            outputs = [values[name] for name in graph.outputs]
+            outputs = [values[name] for name in graph.outputs if name not in (PENALTY, COUNTED)]
             # In a batch of one, a model that squeezes its output loses the first axis too.
             outputs[0] = reshape(outputs[0], shape=(size, *self._given.shape(self._given.outputs[0])[1:]))
             targets = batch_input(LABELS, (size, *aim.targets.shape[1:]), aim.targets.dtype.name)
             updates = {values[old]: values[new] for old, new in graph.updates.items()}
-            return recovered(build(outputs, aim.of(outputs[0], targets), updates))
+            extras = {name: values[name] for name in graph.outputs}
+            loss = forms.add(aim.of(outputs[0], targets, extras.get(COUNTED)), extras.get(PENALTY, 0))
+            return recovered(build(outputs, loss, updates))
 
     @cached_property
     def _given(self) -> Graph:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from samestep.errors import BadInput
+from samestep.graph import forms
 from samestep.graph import operators as op
 from samestep.graph.building import Value
 from samestep.graph.records import FLOAT, INT, Array, Shape
@@ -28,11 +29,18 @@ class Objective:
     axis: int = 1  # of the classes
     classes: int = 0
 
-    def of(self, outputs: Value, targets: Value) -> Value:
+    def of(self, outputs: Value, targets: Value, counted: Value | None = None) -> Value:
+        """The mean is over the places where `counted`, which has the targets' first axes, is not zero."""
+        if counted:
+            counted = forms.reshape(counted, counted.shape + (1,) * (targets.ndim - counted.ndim))
+            targets = forms.where(counted, targets, op.IGNORED if self.loss == "cross_entropy" else 0)
+        if counted and self.loss != "cross_entropy":
+            faultless = -100 if self.loss == "binary_cross_entropy" else 0
+            return self.of(forms.where(counted, outputs, faultless), targets) / forms.reduce_mean(counted)
         if self.loss != "cross_entropy":
             return LOSSES[self.loss](outputs, targets)
         # Data for each token or pixel often has places that don't count, whether or not the given batch does.
-        ignoring = targets.ndim > 1 or bool((self.targets == op.IGNORED).any())
+        ignoring = targets.ndim > 1 or bool(counted or (self.targets == op.IGNORED).any())
         return op.cross_entropy_along(outputs, targets, self.axis, ignoring)
 
 

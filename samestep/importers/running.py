@@ -34,7 +34,7 @@ atexit.register(_last.close)
 
 def import_in_worker(source: Source, framework: str, places: Places, announce: Announce) -> Imported:
     """By the `importing` module in that framework's folder."""
-    origin = Origin(str(source.file), source.function, str(source.folder))
+    origin = Origin(str(source.file), source.function, str(source.folder), source.loss)
     original = Original(origin, _for_users_code(load_framework(framework), source, places))
     if source.packages and framework in places.pythons:
         announce(f"--python names {framework}'s interpreter, so no package is added to it")

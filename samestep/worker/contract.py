@@ -17,6 +17,9 @@ __all__ = ["Array", "Cluster", "Job", "MakeTrainer", "Optimizer", "Predictor", "
 OWN_STYLES = ("original", "compiled")
 """These train the user's own object."""
 
+PENALTY, COUNTED = "penalty", "counted"
+"""Further outputs that an importer may give: a term of the loss, and 1 for the targets that count in it, else 0."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Setup:

@@ -19,6 +19,7 @@ from samestep.errors import BadInput, unknown
 from samestep.worker.contract import Origin
 
 RETURN = "return (model, inputs, targets), where inputs is a tuple or a dict with one batch"
+MOST_NAMED = 20
 _OWN_CODE = str(Path(__file__).parents[1]), sys.prefix, sys.base_prefix
 
 
@@ -80,6 +81,16 @@ def explained(doing: str = "") -> Iterator[None]:
         said = str(error).strip().partition("\n")[0][:300]
         advice = "; add the package that it needs with --with" if isinstance(error, ImportError) else ""
         raise BadInput(f"{doing}{type(error).__name__}: {said}{place}{advice}") from None
+
+
+def refuse(operators: Iterable[str]) -> None:
+    """Raises BadInput if there are any, and names them all at once."""
+    if named := list(dict.fromkeys(operators)):
+        named[MOST_NAMED:] = [f"and {len(named) - MOST_NAMED} more"] * (len(named) > MOST_NAMED)
+        raise BadInput(
+            "these can't be imported; write them with the operators that docs/your-model.md lists:\n  "
+            + "\n  ".join(named)
+        )
 
 
 def source_line(frames: Iterable[traceback.FrameSummary], libraries: Sequence[str] = ()) -> str:

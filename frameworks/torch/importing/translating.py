@@ -13,7 +13,6 @@ from torch.fx import GraphModule, Node, map_arg
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils import _pytree as pytree
 
-from samestep.errors import BadInput
 from samestep.graph import forms
 from samestep.graph import operators as op
 from samestep.graph.building import ShapeError, Value, constant
@@ -22,7 +21,6 @@ from samestep.graph.records import BOOL, FLOAT, INT
 from ..users_model import as_array
 from .rules import RESHAPES, RULES, SPLITS, TRANSPOSES, Uniform
 
-MOST_NAMED = 20
 _UNKNOWN = object()  # what follows from a tensor whose shape depends on the data
 _REGIONS = {"wrap_with_set_grad_enabled": 1, "wrap_with_autocast": 4}  # the place of the body among the arguments
 _BY_SHAPE = re.compile(r"new_\w+|(zeros|ones|full|empty)_like|sym_\w+")  # these read no element
@@ -75,14 +73,7 @@ class Translation:
                 updates[before] = op.stop_gradient(_lifted(after)) if not _is_statistic(after) else after
                 if before.kind == "parameter":
                     self.refused[f"a change to the parameter {before.name} in `forward`"] = None
-        if self.refused:
-            named = [*self.refused][:MOST_NAMED] + [f"and {len(self.refused) - MOST_NAMED} more"] * (
-                len(self.refused) > MOST_NAMED
-            )
-            raise BadInput(
-                "these can't be imported; write them with the operators that docs/your-model.md lists:\n  "
-                + "\n  ".join(named)
-            )
+        user_code.refuse(self.refused)
         return list(map(_lifted, outputs)), updates
 
     def _walk(self, module: GraphModule, inputs: Sequence[Any], inside: bool = False) -> Any:

@@ -4,6 +4,7 @@ Unlike a rewrite, this changes the graph that the reference computes. The `origi
 """
 
 import contextlib
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -101,10 +102,16 @@ def _norm(call: Call) -> Value | None:
 
 
 def _biased(call: Call) -> Value | None:
-    for y, bias in _either_way(call if call.operator == "add" else None):
-        product = y.made_by("linear")
-        if product and not product.inputs[2] and bias.shape == y.shape[-1:] and bias.kind in ("parameter", "buffer"):
-            return product.again(*product.inputs[:2], bias)
+    """A weight that is added along the last axis of a product, either of which may have been reshaped."""
+    for y, term in _either_way(call if call.operator == "add" else None):
+        product = (shaping.inputs[0] if (shaping := y.made_by("reshape")) else y).made_by("linear", "conv")
+        bias = shaping.inputs[0] if (shaping := _made(term, "reshape")) else term
+        if not product or product.inputs[2] or bias.kind not in ("parameter", "buffer") or term.ndim > y.ndim:
+            continue
+        sizes = tuple(itertools.dropwhile(lambda size: size == 1, term.shape))
+        fits = sizes == y.shape[y.ndim - len(sizes) :] and bias.size == product.outputs[0].shape[-1]
+        if fits and product.settings.get("channels_last", True):
+            return op.reshape(product.again(*product.inputs[:2], op.reshape(bias, shape=[bias.size])), shape=y.shape)
     return None
 
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from samestep.graph import operators as op
 from samestep.graph.building import Value, constant
-from samestep.graph.forms.arithmetic import logical_and
-from samestep.graph.forms.reductions import reduce_any
-from samestep.graph.forms.shapes import reshape, with_rank
-from samestep.graph.records import BOOL
+from samestep.graph.forms.arithmetic import cast, less, logical_and, maximum, minimum, truth, where
+from samestep.graph.forms.reductions import reduce_any, reduce_sum
+from samestep.graph.forms.shapes import reshape, select, unsqueeze, with_rank
+from samestep.graph.records import BOOL, INT
 
 
 def attention(
@@ -94,6 +94,25 @@ def recurrent(
             finals.append(states)
         x = op.concat(*outputs, axis=2)
     return x, finals
+
+
+def skipping(cell: str, x: Value, mask: Value, direction: Direction) -> tuple[Value, Value]:
+    """Forwards over the tokens where `mask` is true. It gives the outputs and the last hidden state.
+
+    Any other token repeats the output before it, or has zeros. The operators take no mask, so the tokens that count
+    are moved to the front.
+    """
+    (batch, tokens), seen = mask.shape, op.cumsum(cast(truth(mask), INT), axis=1)
+    places = reduce_sum(less(unsqueeze(seen, 1), constant(np.arange(1, tokens + 1)[:, None])), 2)
+
+    def at(y: Value, indices: Value) -> Value:
+        rows = indices + constant(np.arange(batch)[:, None] * tokens)
+        return op.gather(reshape(y, (batch * tokens, -1)), rows, axis=0)
+
+    outputs = at(_one_way(cell, at(x, minimum(places, tokens - 1)), direction)[0], maximum(seen - 1, 0))
+    begun = unsqueeze(less(0, seen), -1)
+    hidden = where(select(begun, 1, -1), select(outputs, 1, -1), direction.states[0] if direction.states else 0.0)
+    return where(begun, outputs, 0.0), hidden
 
 
 def _one_way(cell: str | Callable[[Value], Value], x: Value, own: Direction) -> tuple[Value, ...]:

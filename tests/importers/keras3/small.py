@@ -1,0 +1,63 @@
+"""Keras models for --model."""
+
+import keras
+import numpy as np
+import tensorflow as tf
+from keras import layers, ops
+
+
+def pictures():
+    """Nested, partly frozen, with a shared layer and a penalty. It ends in a softmax, and its targets are one-hot."""
+    body = keras.Sequential([layers.Conv2D(4, 3, name="stem"), layers.BatchNormalization(name="fixed")], name="body")
+    x, twice = keras.Input((8, 8, 3), name="pixels"), layers.Conv2D(4, 3, padding="same", name="twice")
+    y = body(layers.Normalization(mean=0.5, variance=2.0)(x))
+    body.trainable = False
+    y = ops.relu(layers.BatchNormalization(name="norm")(twice(y))) + twice(y * y)
+    head = layers.Dense(3, "softmax", kernel_regularizer=keras.regularizers.L2(0.1), name="head")
+    model = keras.Model(x, head(layers.Dropout(0.2)(layers.GlobalAveragePooling2D()(y))))
+    return model, (np.random.rand(4, 8, 8, 3),), np.eye(3)[[0, 1, 2, 1]]
+
+
+class Tagger(keras.Model):
+    """Its output has a mask, which Keras's loss follows."""
+
+    def __init__(self):
+        super().__init__()
+        self.words, self.attend = layers.Embedding(9, 4, mask_zero=True), layers.MultiHeadAttention(2, 2)
+        self.norm, self.head = layers.LayerNormalization(), layers.Dense(3)
+        self.spare = self.add_weight(shape=(2,), name="spare")
+
+    def call(self, inputs):
+        x = self.words(inputs["tokens"])
+        return self.head(self.norm(self.attend(x, x)))
+
+
+def tagger():
+    tokens = np.random.randint(1, 9, (4, 5)) * (np.arange(5) < np.array([[5], [2], [3], [4]]))
+    return Tagger(), {"tokens": tokens}, np.random.randint(3, size=(4, 5))
+
+
+def rare(x):
+    return tf.math.lgamma(x)
+
+
+class Odd(layers.Layer):
+    def call(self, x):
+        return rare(x)
+
+
+def odd():
+    stack = [Odd(name="first"), layers.GaussianNoise(0.1, name="noise"), layers.Dense(1, kernel_constraint="non_neg")]
+    return keras.Sequential([keras.Input((3,)), *stack]), np.ones((2, 3)), np.ones((2, 1))
+
+
+class Branching(keras.Model):
+    def build(self, shape):
+        self.scale = self.add_weight(shape=())
+
+    def call(self, x):
+        return x if ops.sum(x) > 0 else x * self.scale
+
+
+def branching():
+    return Branching(), np.ones((2, 3)), np.ones((2, 3))
