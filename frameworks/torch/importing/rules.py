@@ -104,8 +104,8 @@ def _whole_numbers(indices: Sequence[Value | None]) -> list[Value | None]:
 def _put(x: Value, indices: Sequence[Value | None], values: Value, accumulate: bool = False) -> Value:
     mask = indices[-1]
     if mask and mask.dtype == BOOL and not any(indices[:-1]) and values.size == 1 and not accumulate:
-        rest = x.ndim - mask.ndim - len(indices) + 1
-        return forms.where(forms.reshape(mask, mask.shape + (1,) * rest), forms.reshape(values, ()), x)
+        after = x.ndim - mask.ndim - len(indices) + 1
+        return forms.where(forms.reshape(mask, mask.shape + (1,) * after), forms.reshape(values, ()), x)
     indices = _whole_numbers(indices)
     if not accumulate and all(not each or each.array is not None for each in indices):
         sources = np.arange(x.size).reshape(x.shape)
@@ -187,6 +187,15 @@ def _top_k(x: Value, k: int, dim: int = -1, largest: bool = True) -> tuple[Value
         return forms.top_k(x, k, dim, largest)
     values, indices = forms.sort(x, dim, largest)
     return forms.sliced(values, dim, 0, k), forms.sliced(indices, dim, 0, k)
+
+
+def _running_max(x: Value, dim: int) -> list[Value]:
+    """Without the indices. Each pass doubles how far back it has looked."""
+    size = x.shape[dim]
+    for reach in (2**count for count in range((size - 1).bit_length())):
+        later = forms.maximum(forms.sliced(x, dim, reach), forms.sliced(x, dim, 0, size - reach))
+        x = forms.concat([forms.sliced(x, dim, 0, reach), later], dim)
+    return [x]
 
 
 def _scatter(x: Value, dim: int, index: Value, src: Any, reduce: str | None = None) -> Value:
@@ -300,7 +309,18 @@ def _embedding_bag(
 def _attention(
     queries: Value, keys: Value, values: Value, mask: Any, dropout: float, causal: bool, scale: float | None = None
 ) -> Value:
-    return forms.attention(queries, keys, values, mask, scale=scale, causal=causal, dropout=dropout)
+    y = forms.attention(queries, keys, values, mask, scale=scale, causal=causal, dropout=dropout)
+    own = made.inputs[0] if mask and (made := mask.made_by("broadcast", shared=True)) else mask
+    if (
+        not own
+        or own.dtype != BOOL
+        or own.shape[-2:-1] in ((), (1,))
+        or (own.array is not None and own.array.any(-1).all())
+    ):
+        return y
+    return forms.where(
+        forms.reduce_any(own, -1, keepdims=True), y, 0.0
+    )  # a query that sees nothing, as under left padding
 
 
 def _recurrent(cell: Any) -> Callable[..., Any]:
@@ -421,6 +441,12 @@ RULES: dict[str, Callable[..., Any]] = {
     "topk": _top_k,
     "sort": lambda x, dim=-1, descending=False: forms.sort(x, dim, descending),
     "argsort": lambda x, dim=-1, descending=False: forms.sort(x, dim, descending)[1],
+    "searchsorted": lambda edges, x, right=False, side=None: forms.reduce_sum(
+        (forms.less_equal if right or side == "right" else forms.less)(
+            forms.unsqueeze(edges, -2), forms.unsqueeze(x, -1)
+        ),
+        -1,
+    ),
     "histc": _histogram,
     # Arithmetic.
     "add": lambda a, b, alpha=1: forms.add(a, b if alpha == 1 else forms.mul(b, alpha)),
@@ -482,6 +508,7 @@ RULES: dict[str, Callable[..., Any]] = {
     "var": _variance,
     "std": functools.wraps(_variance)(lambda *args, **kwargs: op.sqrt(_variance(*args, **kwargs))),
     "linalg_vector_norm": lambda x, order, dim, keepdim: forms.vector_norm(x, order, dim, keepdim),
+    "cummax": _running_max,
     "cumsum": lambda x, dim: op.cumsum(*forms.promoted(x), axis=dim % x.ndim),
     **dict.fromkeys(("softmax", "_softmax"), lambda x, dim: op.softmax(floats(x), axis=dim % x.ndim)),
     **dict.fromkeys(("log_softmax", "_log_softmax"), lambda x, dim: op.log_softmax(floats(x), axis=dim % x.ndim)),
