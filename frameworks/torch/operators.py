@@ -215,6 +215,8 @@ class Operators:
         self, x: Tensor, kernel: Tensor, recurrent: Tensor, bias: Tensor, hidden: Tensor | None, cell: Tensor | None
     ) -> tuple[Tensor, Tensor, Tensor]:
         """torch.lstm is what nn.LSTM calls."""
+        if x.is_cpu and torch.is_autocast_enabled("cpu") and torch.backends.cpu.get_cpu_capability() != "AVX512":
+            x = x.bfloat16()  # or autocast asks oneDNN for a bf16 LSTM, which it has for AVX-512 only
         states = [_first_state(each, x, recurrent) for each in (hidden, cell)]
         weights = [kernel.T, recurrent.T, bias, torch.zeros_like(bias)]  # PyTorch adds a second bias
         outputs, hidden, cell = torch.lstm(x, states, weights, train=torch.is_grad_enabled(), **ONE_LAYER)
