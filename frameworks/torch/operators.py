@@ -140,6 +140,9 @@ class Operators:
     def conv(
         self, x: Tensor, kernel: Tensor, bias: Tensor | None, strides: Sizes, pads: Pads, dilations: Sizes, groups: int
     ) -> Tensor:
+        if max(strides) > 1 and kernel.shape[2:] == (1, 1) and kernel.shape[1] < 16 and x.is_cpu:
+            # With channels last and fewer than fill a vector, oneDNN's gradient of this writes out of bounds.
+            return F.conv2d(pad(x, pads)[:, :, :: strides[0], :: strides[1]], kernel, bias, groups=groups)
         x, padding = evenly_padded(x, pads)
         return F.conv2d(x, kernel, bias, strides, padding, dilations, groups)
 
