@@ -9,6 +9,7 @@ import numpy as np
 from samestep.cache import digest
 from samestep.data.dataset import Dataset
 from samestep.environments.manifest import Framework
+from samestep.errors import BadInput, Unsupported
 from samestep.graph.cost import parameters, training_flops
 from samestep.graph.optimizer import Optimizer
 from samestep.graph.records import Graph
@@ -37,7 +38,7 @@ class Workload:
         data = self.dataset.digest, examples.mean, examples.deviation
         computed = basic if optimizer == Optimizer(*basic) else optimizer, self.batch_size, data, bool(network.frozen)
         return Problem(
-            network.graph_for,
+            self._graph_for,
             partial(network.weights_for, self.seed),
             optimizer,
             self.batch_size,
@@ -47,6 +48,13 @@ class Workload:
             network.original.origin if network.original else None,
             divisible=not network.fixed_batch,
         )
+
+    def _graph_for(self, size: int) -> Graph:
+        """A model that can't be imported at some other batch size costs only the cases that need that one."""
+        try:
+            return self.network.graph_for(size)
+        except BadInput as error:
+            raise Unsupported(str(error)) from None
 
     @cached_property
     def trained_graph(self) -> Graph:

@@ -43,7 +43,8 @@ class Training:
             done.append(each)
             values.append(tested(worker, network, self.problem, self.test, weights))
             self.announce(
-                f"epoch {each.epochs} of {self.workload.epochs}: loss {each.timed.loss:.4f}, {score} {values[-1]:.4f}"
+                f"epoch {each.epochs} of {self.workload.epochs}: loss {each.timed.loss:.4f}, "
+                f"test {score} {values[-1]:.4f}"
             )
         _save_safetensors(file, weights | {alias: weights[name] for alias, name in network.aliases.items()})
 
@@ -87,7 +88,7 @@ def tested(worker: Worker, network: Network, problem: Problem, test: Examples, w
     # Logits for each token or pixel of a whole test set would not fit in memory.
     many = network.loss == "cross_entropy" and len(graph.shape(graph.outputs[0])) > 2
     verified = replace(test, count=min(test.count, problem.batch_size)) if many else test
-    outputs, labels = worker.predict(verified).outputs, np.load(test.files["labels"])
+    outputs, labels = worker.predict(verified).outputs, np.load(test.files["labels"])[: test.count]
     output_error(predicting, weights, verified, outputs, precision)
     if scores.name_of(network.loss) == "error":
         return scores.error(outputs[0], labels, network.loss)

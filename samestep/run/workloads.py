@@ -42,6 +42,8 @@ def choose_workloads(given: Options, training: bool = False, places: Places | No
                 raise BadInput(f"{dataset.name}: {dataset.contents.label_doubt}")
             used |= {model.name, choice}
             workloads.append(_workload(model, dataset, networks(dataset.contents.schema), size, seed, given))
+            if training:  # for its latency, which is measured only when all the epochs have been spent
+                workloads[-1].network.graph_for(1)
     for name, choice, complaint in misfits:  # what was asked for by name must be of use
         if choice not in used or (given.get("model") and name not in used):
             raise BadInput(complaint)

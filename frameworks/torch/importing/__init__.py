@@ -88,7 +88,7 @@ class Importer:
             raise
         except Exception as error:
             with user_code.explained("its model fails on its inputs: "):
-                self.users(*batch)
+                self.users(*self.users.given.values())
             place = user_code.source_line(reversed(extract_tb(error.__traceback__)), ["torch"])
             if isinstance(error, GuardOnDataDependentSymNode) or "data-dependent" in str(error).lower():
                 raise BadInput(
@@ -129,11 +129,8 @@ class _Tracing(TorchFunctionMode):
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if function in (Tensor.lt, Tensor.__lt__) and args[0] is self.drawn and args[1] == 0:
             return False
-        if function is F.batch_norm:
-            settings = (kwargs[name] for name in ("weight", "bias"))
-            return torch.batch_norm(
-                args[0], *settings, *args[1:], kwargs["training"], kwargs["momentum"], kwargs["eps"], True
-            )
+        if function is F.batch_norm and args[0].numel() == args[0].shape[1]:
+            kwargs = kwargs | {"training": False}
         # PyTorch's own record of the source leaves out every function but `forward`.
         frames = (FrameSummary(each.f_code.co_filename, line, "", lookup_line=False) for each, line in walk_stack(None))
         with annotate({"source": user_code.source_line(frames, ["torch"])}):
