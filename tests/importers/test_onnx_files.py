@@ -213,8 +213,7 @@ def test_it_verifies_in_every_framework_whatever_its_names(written, samestep):
         node.input[:] = [odd.get(name, name) for name in node.input]
     onnx.save(model, file)
     done = samestep("verify", "--model", file, "--batch-size", 4, "--threads", 1)
-    print(done.stdout)
-    assert done.returncode == 0, done.stdout + done.stderr
+    assert (done.returncode, done.stdout.count(" same ")) == (0, 11), done.stdout + done.stderr
 
 
 def test_functions_sequences_and_a_fixed_branch_are_written_out(written):

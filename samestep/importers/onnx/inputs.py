@@ -46,8 +46,8 @@ class Inputs:
         if missing := [name for name in needed if name not in sizes]:
             example = ", ".join(f"{json.dumps(name)} = {sizes.get(name, 128)}" for name in needed)
             raise BadInput(
-                f"it leaves the size of {' and '.join(missing)} open; give --model a TOML file with these two lines, "
-                f"and your own sizes:\n  source = {json.dumps(file_name)}\n  sizes = {{ {example} }}"
+                f"it leaves the size of {' and '.join(missing)} open; give --model a TOML file beside it, with these "
+                f"two lines and your own sizes:\n  source = {json.dumps(file_name)}\n  sizes = {{ {example} }}"
             )
 
     def at_batch(self, size: int) -> dict[str, Tensor]:
