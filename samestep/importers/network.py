@@ -67,6 +67,7 @@ class Original:
 
     origin: Origin
     framework: Framework  # with the packages, variables and folders that their code needs
+    files: tuple[str, ...] = ()  # on which the import depends, packages and missing ones among them
 
     def within(self, framework: Framework) -> Framework:
         """The same additions to another version or copy of the framework."""

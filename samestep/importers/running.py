@@ -54,7 +54,7 @@ def import_in_worker(source: Source, framework: str, places: Places, announce: A
         batch or None,
         load_tensors(folder / "targets").get("targets"),
         **about | {"notes": tuple(about["notes"])},
-        original=original,
+        original=replace(original, files=tuple(json.loads((folder / "stamps.json").read_text()))),
     )
 
 

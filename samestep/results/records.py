@@ -57,7 +57,8 @@ class Fingerprint(msgspec.Struct, frozen=True, kw_only=True):
 
     system: str  # the machine, its kernel and drivers, and samestep's own part in a step
     adapter: str  # the framework's folder, with its pins
-    interpreter: str  # with its packages
+    interpreter: str  # with its packages, and whatever else the user's model reads
+    model: str = ""  # the user's own modules, in the styles that run them
 
 
 class Turn(msgspec.Struct, frozen=True, array_like=True):

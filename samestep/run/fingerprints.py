@@ -1,8 +1,10 @@
 """Digests of everything that a case's speed depends on, beside the model and the settings."""
 
+import hashlib
 import json
 import os
 import platform
+import re
 import subprocess
 from collections.abc import Iterator
 from functools import cache as remembered
@@ -47,9 +49,13 @@ class Fingerprints:
         try:
             searched = places.variables.get("PYTHONPATH", "")
             interpreter = digest(launcher.identity) if places.engine else self._interpreter(python, searched, folder)
-            if case.style in OWN_STYLES:  # the user's code runs there, and may be edited without changing the graph
-                interpreter = digest(interpreter, case.workload.network.pretrained)
-            return Fingerprint(system=self._system(case), adapter=self._adapter(folder), interpreter=interpreter)
+            modules, others = model_files(case)  # they may be edited without changing the graph
+            return Fingerprint(
+                system=self._system(case),
+                adapter=self._adapter(folder),
+                interpreter=digest(interpreter, list(map(_content, others))),
+                model=digest([(file.name, _content(file)) for file in modules]) if modules else "",
+            )
         except (OSError, ValueError, subprocess.SubprocessError):  # the worker will say what is wrong with it
             return None
 
@@ -65,6 +71,18 @@ class Fingerprints:
 
 def adapter_files(folder: Path) -> list[Path]:
     return [file for file in _files(folder) if file.suffix.lower() not in _NOT_CODE]
+
+
+def model_files(case: Case) -> tuple[list[Path], list[Path]]:
+    """Where the user's own object is trained: the modules in their folders, and the other files that it needs."""
+    if case.style not in OWN_STYLES or not (original := case.workload.network.original):
+        return [], []
+    harness = Path(samestep.__file__).parent, original.framework.folder
+    unpackaged = (Path(file) for file in original.files if not re.search(r"/lib(64)?/python\d|-packages/", file))
+    files = [file for file in unpackaged if file.is_file() and not any(map(file.is_relative_to, harness))]
+    near = [file for file in files if any(map(file.is_relative_to, original.framework.mounts))]
+    modules = [file for file in near if file.suffix == ".py"]
+    return modules, [file for file in files if file not in modules and (file in near or file.suffix == ".py")]
 
 
 def _adapter(folder: Path) -> str:
@@ -114,4 +132,5 @@ def _files(folder: Path) -> Iterator[Path]:
 
 
 def _content(file: Path) -> str:
-    return xxhash.xxh3_64_hexdigest(file.read_bytes())
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, xxhash.xxh3_64).hexdigest()

@@ -135,3 +135,27 @@ def test_a_frozen_bodys_pass_counts(samestep, slowable, tmp_path):
     slowable(each_prediction="time.sleep(0.05)")
     done = samestep("run", *case, GATE)
     assert done.returncode == 1 and "1 slower" in done.stdout
+
+
+OWN_MODEL = """
+import json, torch, helper
+
+class Net(torch.nn.Linear):
+    def forward(self, x):
+        helper.rest()
+        return super().forward(x)
+
+def make():
+    return Net(json.load(open("width.json")), 3), (torch.randn(16, 8),), torch.arange(16) % 3
+"""
+
+
+def test_an_edit_to_the_users_own_code_takes_turns_with_the_old_code(samestep, tmp_path):
+    (tmp_path / "net.py").write_text(OWN_MODEL)
+    (tmp_path / "width.json").write_text("8")
+    (tmp_path / "helper.py").write_text("def rest(): pass")
+    case = "run", "--model=net.py:make", "--framework=torch", "--style=original", "--threads=1", "--repeat=1"
+    assert samestep(*case).returncode == 0
+    (tmp_path / "helper.py").write_text("import time\ndef rest(): time.sleep(0.05)")
+    done = samestep(*case, GATE)
+    assert done.returncode == 1 and "1 slower" in done.stdout and " pairs " in done.stdout, done.stdout
