@@ -59,6 +59,8 @@ class Session:
     predictor: Predictor
     predicted: Graph
     importer: Importer
+    imported: object = None  # its origin
+    reads: Any = None
 
     def start(self, folder: str, setup: dict[str, Any]) -> dict[str, Any]:
         """Import the framework."""
@@ -85,9 +87,10 @@ class Session:
         Returns the files that were read on the way, or a complaint about the model.
         """
         try:
-            if not hasattr(self, "importer"):
-                self.reads = Reads()
+            if origin != self.imported:
+                self.reads = self.reads or Reads()
                 self.importer = importlib.import_module("_samestep_adapter.importing").Importer(Origin(**origin))
+                self.imported = origin
             importer, into = self.importer, Path(folder)
             (into / "graph.json").write_text(json.dumps(importer.graph(size or importer.batch_size).to_json()))
         except BadInput as error:
@@ -148,7 +151,7 @@ class Session:
         self.predicted = task.graph
         self.predictor = self.adapter.predictor(task, _stored(task.graph, load_tensors(weights)))
 
-    def predict(self, examples: dict[str, Any], path: str) -> dict[str, float]:
+    def predict(self, examples: dict[str, Any], path: str, class_axis: int | None) -> dict[str, float]:
         """Stream the examples through the predictor into a file, reading one batch ahead.
 
         Returns the seconds spent computing and waiting for input, after a first batch that may compile.
@@ -165,6 +168,8 @@ class Session:
                 mark = time.perf_counter()
                 outputs.append([np.array(each, ndmin=1) for each in self.predictor(batch)])
                 computing += time.perf_counter() - mark
+                if class_axis:
+                    outputs[-1] = [each.argmax(class_axis) for each in outputs[-1]]
         waiting = time.perf_counter() - began - computing
         joined = (np.concatenate(each)[: examples["count"]] for each in zip(*outputs, strict=True))
         save_tensors(path, {str(number): each for number, each in enumerate(joined)})

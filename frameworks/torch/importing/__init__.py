@@ -1,13 +1,15 @@
 """From the user's module to a graph, by way of `torch.export`."""
 
-import traceback
 import warnings
+from traceback import FrameSummary, extract_tb, walk_stack
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.export import ExportedProgram
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
+from torch.fx.traceback import annotate, preserve_node_meta
+from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
 from samestep.errors import BadInput
@@ -54,6 +56,10 @@ class Importer:
             batch_input(name, each.shape, self.inputs[name].dtype.name)
             for name, each in zip(self.inputs, batch, strict=True)
         )
+        if any("grouped_mm" in str(node.target) for node in program.graph.nodes):
+            self.notes = [
+                "Shapes are static, so in the graph every token goes through every expert, unlike in your model."
+            ]
         held, changed = program.state_dict | program.constants, changing(program.graph_module)
         leaves: dict[str, Value] = {}
         self.used: dict[str, Tensor] = {}
@@ -76,14 +82,14 @@ class Importer:
 
     def _exported(self, batch: list[Tensor]) -> ExportedProgram:
         try:
-            with warnings.catch_warnings(action="ignore"), _NoLayerDrop():
-                return torch.export.export(self.users, tuple(batch))
+            with warnings.catch_warnings(action="ignore"), preserve_node_meta(), _Tracing():
+                return torch.export.export(_Assigning(self.users), tuple(batch))
         except BadInput:
             raise
         except Exception as error:
             with user_code.explained("its model fails on its inputs: "):
                 self.users(*batch)
-            place = user_code.source_line(traceback.extract_tb(error.__traceback__), ["torch"])
+            place = user_code.source_line(reversed(extract_tb(error.__traceback__)), ["torch"])
             if isinstance(error, GuardOnDataDependentSymNode) or "data-dependent" in str(error).lower():
                 raise BadInput(
                     f"its control flow depends on the data{place}; every step must run the same operators, "
@@ -95,15 +101,43 @@ class Importer:
             ) from None
 
 
-class _NoLayerDrop(TorchFunctionMode):
-    """Many transformers skip a layer `if torch.rand([]) < rate`. At a rate of zero that depends on nothing."""
+class _Assigning(torch.nn.Module):
+    """Export loses a new tensor that is assigned to a buffer, so this copies it into the old one."""
+
+    def __init__(self, users: UsersModel) -> None:
+        super().__init__()
+        self.users = users
+
+    def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
+        before = dict(self.named_buffers())
+        outputs = self.users(*tensors)
+        for name, new in self.named_buffers():
+            if (old := before.get(name, new)) is not new and old.shape == new.shape:
+                old.copy_(new.detach())
+        return outputs
+
+
+class _Tracing(TorchFunctionMode):
+    """Lets two things pass that only seem to be in the way.
+
+    Many transformers skip a layer `if torch.rand([]) < rate`, which at a rate of zero depends on nothing. And batch
+    norm refuses to train on one value, but the graph for a batch of one is wanted for predicting.
+    """
 
     drawn: Tensor | None = None
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if function in (Tensor.lt, Tensor.__lt__) and args[0] is self.drawn and args[1] == 0:
             return False
-        result = function(*args, **kwargs or {})
+        if function is F.batch_norm:
+            settings = (kwargs[name] for name in ("weight", "bias"))
+            return torch.batch_norm(
+                args[0], *settings, *args[1:], kwargs["training"], kwargs["momentum"], kwargs["eps"], True
+            )
+        # PyTorch's own record of the source leaves out every function but `forward`.
+        frames = (FrameSummary(each.f_code.co_filename, line, "", lookup_line=False) for each, line in walk_stack(None))
+        with annotate({"source": user_code.source_line(frames, ["torch"])}):
+            result = function(*args, **kwargs or {})
         if function is torch.rand and not result.ndim:
             self.drawn = result
         return result

@@ -9,6 +9,7 @@ from samestep.report.parts import named
 from samestep.report.sheets import Entry, Sheet
 from samestep.results.records import Curves
 from samestep.results.units import duration, figure, milliseconds, plural
+from samestep.worker.contract import OWN_STYLES
 
 Trace = Callable[[Curves], tuple[Sequence[float], Sequence[float]]]
 
@@ -42,7 +43,8 @@ def _series(entry: Entry, trace: Trace) -> Series:
     assert entry.result.curves
     pairs = zip(*trace(entry.result.curves), strict=False)
     points = [Point(x, Estimate(y), f"{y:.4f}", entry.anchor) for x, y in pairs]
-    return Series(entry.name, entry.paint, points, dashed=entry.result.style == "stock")
+    name = entry.who if entry.result.style in OWN_STYLES else entry.name
+    return Series(name, entry.paint, points, dashed=entry.result.style != "tuned")
 
 
 def _table(sheet: Sheet) -> Table:
