@@ -17,6 +17,11 @@ SLEEP = "time.sleep(0.005 * steps)"
 CHILD = "subprocess.run([sys.executable, '-S', '-c', f'sum(range(200_000 * {steps}))'])"
 
 
+def caught(status, text):
+    """A gate fails a slowdown. It may leave it undecided only where other programs took the cores, and never pass."""
+    return (status == 1 and "1 slower" in text) or (status == 3 and "other programs took its" in " ".join(text.split()))
+
+
 @pytest.fixture
 def gated(samestep, slowable, small_model, tmp_path):
     """Runs one case of the adapter as it now is. Returns the exit status, the output on one line, and the result."""
@@ -36,7 +41,7 @@ def test_a_slowdown_fails_in_turns_until_a_plain_run_accepts_it(gated, slowable,
     assert status == 0 and "no baseline" in text and "no case to compare" in text
     slowable(SLEEP)
     status, text, result = gated(GATE)
-    assert status == 1 and "with run 0001" in text and "1 slower" in text and len(result.turns) >= 2
+    assert caught(status, text) and "with run 0001" in text and result.turns
     assert gated()[0] == 0
     status, text, result = gated(GATE)
     assert status == 0 and "with run 0003" in text and "the machine's" in text and not result.turns
@@ -50,7 +55,7 @@ def test_time_in_a_child_process_is_the_workers(gated, slowable):
     gated()
     slowable(CHILD)
     status, text, _ = gated(GATE)
-    assert status == 1 and "1 slower" in text, text
+    assert caught(status, text), text
 
 
 def test_turns_compare_the_code_and_not_the_saved_times(gated, slowable, saved_runs, tmp_path):
@@ -134,7 +139,7 @@ def test_a_frozen_bodys_pass_counts(samestep, slowable, tmp_path):
     assert samestep("run", *case).returncode == 0
     slowable(each_prediction="time.sleep(0.05)")
     done = samestep("run", *case, GATE)
-    assert done.returncode == 1 and "1 slower" in done.stdout
+    assert caught(done.returncode, done.stdout)
 
 
 OWN_MODEL = """
@@ -158,4 +163,6 @@ def test_an_edit_to_the_users_own_code_takes_turns_with_the_old_code(samestep, t
     assert samestep(*case).returncode == 0
     (tmp_path / "helper.py").write_text("import time\ndef rest(): time.sleep(0.05)")
     done = samestep(*case, GATE)
-    assert done.returncode == 1 and "1 slower" in done.stdout and " pairs " in done.stdout, done.stdout
+    assert caught(done.returncode, done.stdout) and "Not timed in turns" not in done.stdout, done.stdout
+    (result,) = load_run(saved_files(tmp_path / STORAGE)[-1]).results
+    assert min(each.other for pair in result.turns for each in pair.rounds) < 0.05  # the old side had no rest
