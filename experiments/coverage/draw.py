@@ -1,6 +1,6 @@
-"""How many architectures of `transformers` verify, of a draw that nobody chose.
+"""How many architectures of `transformers` or of Keras verify, of a draw that nobody chose.
 
-    python experiments/coverage/draw.py SEED [--count 40] [--framework jax] [--only 0:10]
+    python experiments/coverage/draw.py SEED [--keras] [--count 40] [--framework jax] [--only 0:10]
 
 Each is verified as `original`, and then as `tuned` in the framework, if one is named.
 """
@@ -12,6 +12,8 @@ from collections import Counter
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+
+import keras_models
 
 from samestep import cache
 from samestep.environments.installing import Environment
@@ -69,10 +71,10 @@ class Keeping(Places):
         )
 
 
-def outcome(name, framework, places):
+def outcome(options, framework, places):
     """A word for the tally, and the details."""
     try:
-        (workload,) = choose_workloads({"model": f"{ARCHITECTURES}:{name}", "with": "transformers"}, places=places)
+        (workload,) = choose_workloads(options, places=places)
     except BadInput as error:
         return "refused", " ".join(str(error).split())
     cases, details = [Case(workload.network.original.framework, workload, "original")], []
@@ -91,16 +93,20 @@ def outcome(name, framework, places):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("seed", type=int)
-    parser.add_argument("--count", type=int, default=40)
+    parser.add_argument("--keras", action="store_true", help="its applications, and recurrent and attention layers")
+    parser.add_argument("--count", type=int, help="40, or with --keras 10")
     parser.add_argument("--framework")
     parser.add_argument("--only", default="0:", help="a slice of the draw")
     given = parser.parse_args()
-    draw, tally = drawn(given.seed, given.count), Counter()
-    print(f"Passed over, because PyTorch itself can't train them at this size: {', '.join(draw['passed_over'])}")
-    places = Keeping(deadline=900)
+    if given.keras:
+        draw, file, options = keras_models.draw(given.seed, given.count or 10), keras_models.__file__, {}
+    else:
+        draw, file, options = drawn(given.seed, given.count or 40), ARCHITECTURES, {"with": "transformers"}
+        print(f"Passed over, because PyTorch itself can't train them at this size: {', '.join(draw['passed_over'])}")
+    places, tally = Keeping(deadline=900), Counter()
     with places.stack:
         for name in draw["drawn"][slice(*(int(each) if each else None for each in given.only.split(":")))]:
-            word, details = outcome(name, given.framework, places)
+            word, details = outcome({"model": f"{file}:{name}", **options}, given.framework, places)
             tally[word] += 1
             print(f"{name}: {word}: {details}", flush=True)
     print(", ".join(f"{count} {word}" for word, count in tally.most_common()))

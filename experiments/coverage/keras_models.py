@@ -1,12 +1,7 @@
-"""A model of `keras.applications`, or one around a recurrent or attention layer: `--model keras_models.py:LSTM`.
-
-Run by itself, it prints a draw: `python keras_models.py SEED COUNT`.
-"""
+"""A model of `keras.applications`, or one around a recurrent or attention layer: `--model keras_models.py:LSTM`."""
 
 import functools
-import json
 import random
-import sys
 
 BATCH, TOKENS, VOCABULARY, WIDTH, CLASSES = 4, 12, 50, 16, 3
 
@@ -59,7 +54,3 @@ def draw(seed, count):
     """Half from each list."""
     sample = random.Random(seed).sample
     return {"drawn": sample(sorted(LAYERS), count // 2) + sample(sorted(APPLICATIONS), count - count // 2)}
-
-
-if __name__ == "__main__":
-    print(json.dumps(draw(*map(int, sys.argv[1:]))))

@@ -1,8 +1,7 @@
 """The styles `original` and `compiled`: the user's own model under `fit`, with Keras's losses and optimizers."""
 
 from collections.abc import Sequence
-from functools import cache as remembered
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 from unittest.mock import patch
 
@@ -22,7 +21,7 @@ from .stock import Fit
 
 DRAWS = 2**10  # of one seed generator in one step, before its masks are those of the next step
 
-_made = remembered(UsersModel)  # one object for the trainer and the predictors
+_made = lru_cache(1)(UsersModel)  # one object for the trainer and the predictors
 
 
 def _loaded(job: Job, weights: Tensors) -> UsersModel:

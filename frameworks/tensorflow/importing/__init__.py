@@ -22,7 +22,6 @@ from .users_model import UsersModel, graph_type
 
 class Importer:
     def __init__(self, origin: Origin) -> None:
-        keras.config.disable_traceback_filtering()  # which would put a banner in the place of an error's first line
         self.users = users = UsersModel(origin)
         self.inputs, self.targets, self.batch_size = users.given, users.targets, users.batch_size
         self.compiled, self.channels_last = (
@@ -40,9 +39,9 @@ class Importer:
         compiled, repeated = self.compiled, [name for name, each in self.users.variables.items() if name != each.path]
         left_out = compiled.left_out if compiled.loss else [compiled.name] * bool(compiled.name)
         notes = {
-            "It gives probabilities. The graph ends at their logits, from which Keras takes the loss too.": self.squashed,
+            "It gives probabilities. The graph ends at their logits, as Keras's loss takes them.": self.squashed,
             f"It was compiled with {', '.join(left_out)}, which the loss here leaves out.": left_out,
-            f"Weights that have one path are numbered in the order of `model.weights`: {', '.join(repeated[:4])}.": repeated,
+            f"Weights of one path are numbered as in `model.weights`: {', '.join(repeated[:4])}.": repeated,
         }
         return [note for note, holds in notes.items() if holds]
 
@@ -96,7 +95,7 @@ class Importer:
         if len(outputs) != 1:
             raise BadInput(
                 f"it has {len(outputs)} outputs, and one loss takes one; "
-                "return `keras.Model(model.inputs, model.outputs[0])`, or compute the loss in `call` and return no targets"
+                "return `keras.Model(model.inputs, model.outputs[0])`, or compute the loss in `call`"
             )
         (output,) = outputs
         if self.users.own_loss:

@@ -24,6 +24,8 @@ class UsersModel:
     """`specs` has each input's shape and type by the graph's name, and `given` the batch, if one came with it."""
 
     def __init__(self, origin: Origin) -> None:
+        keras.utils.clear_session()  # so that layers are numbered alike in every worker
+        keras.config.disable_traceback_filtering()  # which would put a banner in the place of an error's first line
         keras.utils.set_random_seed(0)
         self.given: dict[str, Array] = {}
         self.targets: Array | None = None

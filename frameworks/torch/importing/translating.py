@@ -17,6 +17,7 @@ from samestep.graph import forms
 from samestep.graph import operators as op
 from samestep.graph.building import ShapeError, Value, constant
 from samestep.graph.records import BOOL, FLOAT, INT
+from samestep.worker import user_code
 
 from ..users_model import as_array
 from .rules import RESHAPES, RULES, SPLITS, TRANSPOSES, Uniform
