@@ -31,7 +31,8 @@ class Model(keras.Model):
 
     def call(self, batch: Sequence[Tensor]) -> Any:
         constants = {name: ops.convert_to_tensor(array) for name, array in self.program.constants.items()}
-        results = self.program.forward(self.table, {**self.named, **constants}, *batch)
+        weights = {name: variable.value for name, variable in self.named.items()}
+        results = self.program.forward(self.table, weights | constants, *batch)
         if not self.program.graph.loss:
             return [ops.cast(each, "float32") for each in results]
         loss, statistics = results

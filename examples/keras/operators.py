@@ -14,6 +14,12 @@ Axes = Sequence[int]
 Pads = Sequence[Sequence[int]]
 
 RECURRENT = {"lstm": keras.layers.LSTM, "gru": keras.layers.GRU}
+RECURRENT_SETTINGS = {
+    "return_sequences": True,
+    "return_state": True,
+    "kernel_initializer": "zeros",  # the layer's own weights are never used
+    "recurrent_initializer": "zeros",
+}
 
 
 def padded(images: Tensor, pads: Pads, value: float = 0.0) -> Tensor:
@@ -32,7 +38,7 @@ class Operators:
         for node in graph.nodes:
             if node.operator in RECURRENT:  # a layer can't be built while a step is traced
                 size, units = (graph.shape(name)[0] for name in node.inputs[1:3])
-                layer = RECURRENT[node.operator](units, return_sequences=True, return_state=True, unroll=unroll)
+                layer = RECURRENT[node.operator](units, unroll=unroll, **RECURRENT_SETTINGS)
                 layer.build((None, None, size))
                 self.recurrent[node.operator, size, units] = layer
 
