@@ -112,7 +112,7 @@ def original_predictor(job: Job, weights: Tensors) -> Predictor:
     @tf.function(jit_compile=job.style == "compiled")
     def forward(batch: dict[str, tf.Tensor]) -> tf.Tensor:
         assert job.origin
-        outputs = users.outputs(_inputs(users, batch, job.batch_size), training=False)
+        outputs = users.outputs(_inputs(users, batch, job.graph.batch_size), training=False)
         if not shape:
             return own_loss(users.model, outputs[0])
         return Compiled(users.compiled_loss).logits(outputs[0], job.origin.loss)

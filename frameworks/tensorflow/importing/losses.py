@@ -23,7 +23,8 @@ class Compiled:
     """What `compile` was told about the loss, as an object or as a file holds it."""
 
     def __init__(self, loss: Any) -> None:
-        loss = loss[0] if isinstance(loss, list | tuple) and len(loss) == 1 else loss
+        if isinstance(loss, list | tuple | dict) and len(loss) == 1:  # by the output's place or name
+            (loss,) = loss.values() if isinstance(loss, dict) else loss
         if isinstance(loss, keras.Loss):
             loss = {"class_name": type(loss).__name__, "config": loss.get_config()}
         settings = loss.get("config") if isinstance(loss, dict) else getattr(loss, "__name__", loss)

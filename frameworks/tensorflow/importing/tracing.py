@@ -45,6 +45,7 @@ class Trace:
             (backend.random, "dropout", self._dropout),
             (backend.ops.nn, "dot_product_attention", self._attention),
             (layers.MultiHeadAttention, "_compute_attention", self._heads),
+            (layers.RNN, "call", self._sequences),
             (layers.LSTM, "inner_loop", self._recurrent),
             (layers.GRU, "inner_loop", self._recurrent),
             (backend.rnn, "rnn", lambda usual, *args, **settings: usual(*args, **settings | {"unroll": True})),
@@ -141,6 +142,11 @@ class Trace:
         seen = mask & layer._compute_causal_mask(query, value) if use_causal_mask else mask
         return y * tf.cast(tf.transpose(tf.reduce_any(seen, -1, keepdims=True), (0, 2, 1, 3)), y.dtype), None
 
+    def _sequences(self, usual: Any, layer: Any, sequences: tf.Tensor, *args: Any, **kwargs: Any) -> Any:
+        if layer.stateful:
+            sequences = self._whole("stateful=True", _refuse_states, [sequences], sequences)
+        return usual(layer, sequences, *args, **kwargs)
+
     def _recurrent(
         self, usual: Any, layer: Any, sequences: tf.Tensor, initial_state: Any, mask: Any, training: bool = False
     ) -> Any:
@@ -161,6 +167,10 @@ class Trace:
 def _before(stand_in: Any, usual: Any) -> Any:
     """A plain function, which a class binds as it does a method."""
     return lambda *args, **kwargs: stand_in(usual, *args, **kwargs)
+
+
+def _refuse_states(sequences: Value) -> Value:
+    raise NotImplementedError("batches come in any order, so no state may pass from one to the next")
 
 
 def _attention(queries: Value, keys: Value, values: Value, mask: Value | None, **settings: Any) -> Value:

@@ -70,14 +70,18 @@ class UsersModel:
         try:
             with zipfile.ZipFile(origin.file) as archive:
                 config = json.loads(archive.read("config.json"))
-        except (zipfile.BadZipFile, KeyError, ValueError, OSError):
+            foreign = dict.fromkeys(_code_in({**config, "compile_config": None}))
+        except (zipfile.BadZipFile, KeyError, TypeError, ValueError, OSError, RecursionError):
             raise BadInput("it is damaged, or no file of Keras 3; write it again with `model.save`") from None
-        if foreign := dict.fromkeys(_code_in(config.get("config")) if _is_keras(config) else [config["class_name"]]):
+        if foreign:
             raise BadInput(
                 f"it needs code, and samestep runs none that a file holds or names: {', '.join(foreign)}; {_FUNCTION}"
             )
-        with user_code.explained("Keras can't load it: "):
+        try:
             self.model = keras.saving.load_model(origin.file, compile=False, safe_mode=True)
+        except Exception as error:
+            said = str(error).strip().partition("\n")[0][:200]
+            raise BadInput(f"Keras can't load it in its safe mode ({said}); {_FUNCTION}") from None
         if not (inputs := getattr(self.model, "inputs", None)):
             raise BadInput(f"it was saved before it had inputs; {_FUNCTION}")
         if unsized := [f"{_layer_name(each)} {each.shape}" for each in inputs if None in each.shape[1:]]:

@@ -1,9 +1,9 @@
-"""Runs in TensorFlow's environment, and prints how far each case's graph is from Keras's loss and gradients."""
+"""Runs in TensorFlow's environment, and prints how far each graph is from Keras, and why others are refused."""
 
 import json
+import os
 import runpy
 import sys
-import traceback
 from pathlib import Path
 from unittest import mock
 
@@ -20,6 +20,7 @@ load_package("_samestep_adapter", ROOT / "frameworks/tensorflow/adapter.py")
 
 from _samestep_adapter.importing import Importer  # noqa: E402
 
+from samestep.errors import BadInput  # noqa: E402
 from samestep.graph import evaluating  # noqa: E402
 from samestep.graph.forms.recovering import recovered  # noqa: E402
 from samestep.graph.rewriting import without_dropout  # noqa: E402
@@ -169,11 +170,30 @@ def compared(case):
     }
 
 
-if __name__ == "__main__":
-    found = {}
-    for name in sys.argv[1:] or CASES:
+def refusals(folder):
+    def saved(name, shape, *stack):
+        keras.Sequential([keras.Input(shape), *stack]).save(folder / f"{name}.keras")
+        return folder / f"{name}.keras", ""
+
+    def touch(x):
+        open(os.environ["MARKER"], "w").close()  # noqa: PTH123
+        return x
+
+    (folder / "damaged.keras").write_bytes(b"\x89HDF")
+    os.environ["MARKER"] = str(marker := folder / "ran")
+    sources = {
+        "code": saved("code", (3,), L.Lambda(lambda x: x, name="one"), L.Lambda(touch, name="two"), L.Dense(2)),
+        "open": saved("open", (None, 3), L.Dense(2)),
+        "damaged": (folder / "damaged.keras", ""),
+        **{name: (Path(__file__).with_name("small.py"), name) for name in ("odd", "branching")},
+    }
+    marker.unlink()
+    for name, (file, function) in sources.items():
         try:
-            found[name] = compared(CASES[name])
-        except Exception:
-            found[name] = {"error": traceback.format_exc()}
-    print(json.dumps(found))
+            Importer(Origin(str(file), function, str(folder))).graph(2)
+        except BadInput as error:
+            yield name, str(error)
+
+
+if __name__ == "__main__":
+    print(json.dumps([{name: compared(case) for name, case in CASES.items()}, dict(refusals(Path(sys.argv[1])))]))

@@ -37,6 +37,29 @@ def tagger():
     return Tagger(), {"tokens": tokens}, np.random.randint(3, size=(4, 5))
 
 
+class Autoencoder(keras.Model):
+    def __init__(self):
+        super().__init__()
+        self.down, self.up = layers.Dense(2, "tanh"), layers.Dense(4)
+
+    def call(self, x):
+        self.add_loss(ops.mean(ops.square((y := self.up(self.down(x))) - x)))
+        return y
+
+
+def autoencoder():
+    return Autoencoder(), np.random.randn(8, 4), None
+
+
+def signals():
+    """Two inputs, and a masked squared error."""
+    x, start = keras.Input((5, 2), name="x"), keras.Input((3,), name="start")
+    y = layers.GRU(3, return_sequences=True, dropout=0.1)(layers.Masking()(x), initial_state=start)
+    real = np.arange(5)[:, None] < np.array([5, 2, 3, 4])[:, None, None]
+    batch = np.random.randn(4, 5, 2) * real, np.random.randn(4, 3)
+    return keras.Model([x, start], layers.Dense(2)(y)), batch, np.random.randn(4, 5, 2)
+
+
 def rare(x):
     return tf.math.lgamma(x)
 
@@ -48,7 +71,8 @@ class Odd(layers.Layer):
 
 def odd():
     stack = [Odd(name="first"), layers.GaussianNoise(0.1, name="noise"), layers.Dense(1, kernel_constraint="non_neg")]
-    return keras.Sequential([keras.Input((3,)), *stack]), np.ones((2, 3)), np.ones((2, 1))
+    model = keras.Sequential([keras.Input((4, 3), batch_size=2), layers.GRU(2, stateful=True, name="kept"), *stack])
+    return model, np.ones((2, 4, 3)), np.ones((2, 1))
 
 
 class Branching(keras.Model):
