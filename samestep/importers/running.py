@@ -4,6 +4,7 @@ import atexit
 import json
 import os
 import shutil
+import tempfile
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -100,8 +101,7 @@ class _Session:
                 _last.close()
                 self.worker = _last.enter_context(self.launcher.start(Setup(style="original")))
                 _last.callback(setattr, self, "worker", None)
-            written = self.worker.scratch / "import"
-            written.mkdir()
+            written = Path(tempfile.mkdtemp(dir=self.worker.scratch))
             files = self.worker.import_model(self.origin, size, written)
         except BaseException as error:
             _last.__exit__(type(error), error, None)  # which keeps its log
