@@ -51,7 +51,7 @@ def check_dropout(worker: Worker, reference: Reference, truth: FirstSteps, unche
         gap = norm(np.mean(own, 0) - np.mean(wanted, 0)) ** 2 / ((scatter + wanted_scatter) / draws + 1e-8)
         if 1 / SCATTER < ratio < SCATTER and gap < min(draws, GAP):  # few draws are held to less
             return blocks
-        if not scatter:
+        if not scatter and draws > DRAWS[1]:  # a few masks of a small tensor can agree by chance
             raise Failed("with dropout on, every step gives the same gradients, so nothing is dropped at random")
     if gap >= GAP:
         raise Failed(
