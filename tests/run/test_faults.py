@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from samestep import cache
-from samestep.launch import workers
+from samestep.launch import local
 from samestep.results import writing
 
 
@@ -167,7 +167,7 @@ def test_a_damaged_reference_is_computed_again(samestep, small_model, tmp_path):
 
 
 def test_a_full_disk_fails_the_case_with_that_cause(measure, small_model, monkeypatch):
-    monkeypatch.setattr(workers.Worker, "weights", _save_to_full_disk)
+    monkeypatch.setattr(local.Worker, "weights", _save_to_full_disk)
     (result,) = measure(framework="numpy", model=small_model("recurrent"))
     assert result.status == "failed" and "No space left on device" in result.reason
 
