@@ -124,7 +124,7 @@ class Trace:
         y, scale = usual(query, key, value, bias, mask, **settings), settings.get("scale")
         if bias is not None or tf.is_tensor(scale):
             return y
-        form = partial(_attention, scale=scale, causal=settings.get("is_causal", False))
+        form = partial(_attention, forms.attention, scale=scale, causal=settings.get("is_causal", False))
         return self._whole("attention", form, (query, key, value, mask), y)
 
     def _heads(self, usual: Any, layer: Any, *args: Any, use_causal_mask: bool = False) -> Any:
@@ -135,12 +135,9 @@ class Trace:
         query, key, value, mask, training, _ = args
         if mask is not None:
             mask = tf.cast(tf.reshape(mask, (-1, 1, *mask.shape[-2:])) if len(mask.shape) < 4 else mask, tf.bool)
-        form = partial(_attention, causal=use_causal_mask, dropout=layer.dropout if training else 0.0)
-        y = self._whole("attention", form, (query, key, value, mask), y)
-        if mask is None:
-            return y, None
-        seen = mask & layer._compute_causal_mask(query, value) if use_causal_mask else mask
-        return y * tf.cast(tf.transpose(tf.reduce_any(seen, -1, keepdims=True), (0, 2, 1, 3)), y.dtype), None
+        rate = layer.dropout if training else 0.0
+        form = partial(_attention, forms.guarded_attention, causal=use_causal_mask, dropout=rate)
+        return self._whole("attention", form, (query, key, value, mask), y), None
 
     def _sequences(self, usual: Any, layer: Any, sequences: tf.Tensor, *args: Any, **kwargs: Any) -> Any:
         if layer.stateful:
@@ -173,10 +170,10 @@ def _refuse_states(sequences: Value) -> Value:
     raise NotImplementedError("batches come in any order, so no state may pass from one to the next")
 
 
-def _attention(queries: Value, keys: Value, values: Value, mask: Value | None, **settings: Any) -> Value:
+def _attention(form: Any, queries: Value, keys: Value, values: Value, mask: Value | None, **settings: Any) -> Value:
     """Keras has the tokens before the heads."""
     queries, keys, values = (forms.swap_axes(each, 1, 2) for each in (queries, keys, values))
-    return forms.swap_axes(forms.attention(queries, keys, values, mask, **settings), 1, 2)
+    return forms.swap_axes(form(queries, keys, values, mask, **settings), 1, 2)
 
 
 def _recurrent(kind: str, layer: Any, x: Value, mask: Value | None, *operands: Any) -> list[Value]:

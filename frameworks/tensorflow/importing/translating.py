@@ -79,7 +79,7 @@ class Translation:
         if any(each is _UNKNOWN for each in inputs):
             return [_UNKNOWN] * len(operation.outputs)
         if kind in _BY_SHAPE:
-            inputs = [np.zeros(each.shape, bool) for each in inputs]
+            inputs = [np.zeros(self.found[each.name].shape, bool) for each in operation.inputs]
         if whole := self.trace.wholes.get(operation):
             return _listed(whole.form(*map(_lifted, inputs)))
         if kind == "Const":
