@@ -31,8 +31,9 @@ def answer(results: Sequence[Result], where: str) -> str:
         nearest = "ties with it" if gain.tie else f"takes {figure(1 / gain.value)}× as long"
         return f"On {where}, stay where you are: nothing{ranked} beats the original. The nearest, {name}, {nearest}."
     fastest = f"On {where}, {name} is the fastest{ranked}, at {figure(gain.value)}× the speed of the original."
-    cost = best.set_up_seconds - original.set_up_seconds
+    # The original's set-up is mostly the user's own code, which only `compiled` runs too.
+    cost = best.set_up_seconds - original.set_up_seconds * (best.style == "compiled")
     steps = round(cost / (original.step_seconds * (1 - 1 / gain.value)))
     if steps <= 1:
         return f"{fastest} It is ahead from the first step."
-    return f"{fastest} Its {duration(cost)} of extra compiling have paid off after {plural(steps, 'step')}."
+    return f"{fastest} Its {duration(cost)} of compiling have paid off after {plural(steps, 'step')}."

@@ -103,7 +103,7 @@ def make_plan(given: Options, mode: Mode = "sample") -> Plan:
 
 def choose_places(given: Options) -> Places:
     """For a command that only imports models."""
-    pythons = {name: found[0] for name, found in _interpreters(given, []).items()}
+    _, pythons = choose_interpreters(given, [])
     return Places(pythons, variables=choose_variables(given.get("env")))
 
 
@@ -188,7 +188,8 @@ def choose_installations(given: Options, devices: Sequence[str]) -> list[tuple[F
 
 def choose_interpreters(given: Options, frameworks: list[Framework]) -> tuple[list[Framework], dict[str, Path]]:
     """A framework with several interpreters runs in each: as NAME, NAME@2 and so on."""
-    found, chosen, pythons = _interpreters(given, frameworks), [], {}
+    found, chosen = _interpreters(given, frameworks), []
+    pythons = {name: own[0] for name, own in found.items()}  # a model's own framework runs even if it isn't chosen
     for framework in frameworks:
         own = found.get(framework.name, [])
         if len(own) > 1 and framework.version:

@@ -7,6 +7,7 @@ import importlib.util
 import os
 import random
 import sys
+import sysconfig
 import traceback
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -20,7 +21,7 @@ from samestep.worker.contract import Origin
 
 RETURN = "return (model, inputs, targets), where inputs is a tuple or a dict with one batch"
 MOST_NAMED = 20
-_OWN_CODE = str(Path(__file__).parents[1]), sys.prefix, sys.base_prefix
+_OWN_CODE = str(Path(__file__).parents[1]), *map(sysconfig.get_path, ("stdlib", "purelib", "platlib"))
 
 
 def call(origin: Origin) -> tuple[Any, tuple[Any, ...] | dict[str, Any], Any]:

@@ -109,6 +109,6 @@ def test_a_users_own_model_is_shown_against_its_original_and_ends_with_the_answe
     ]
     assert " ".join(text.split()).endswith(
         "On 2 cores, jax tuned is the fastest, at 2.00× the speed of the original. "
-        "Its 12 s of extra compiling have paid off after 120 steps."
+        "Its 12 s of compiling have paid off after 120 steps."
     )
     assert "On 1 core, stay where you are" in shown(cases(0.195))

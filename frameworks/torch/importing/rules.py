@@ -309,18 +309,12 @@ def _embedding_bag(
 def _attention(
     queries: Value, keys: Value, values: Value, mask: Any, dropout: float, causal: bool, scale: float | None = None
 ) -> Value:
-    y = forms.attention(queries, keys, values, mask, scale=scale, causal=causal, dropout=dropout)
+    # Left padding can hide every key from a query, but only by a mask that has a row for each query.
     own = made.inputs[0] if mask and (made := mask.made_by("broadcast", shared=True)) else mask
-    if (
-        not own
-        or own.dtype != BOOL
-        or own.shape[-2:-1] in ((), (1,))
-        or (own.array is not None and own.array.any(-1).all())
-    ):
-        return y
-    return forms.where(
-        forms.reduce_any(own, -1, keepdims=True), y, 0.0
-    )  # a query that sees nothing, as under left padding
+    attend = (
+        forms.guarded_attention if own and own.dtype == BOOL and own.ndim > 1 and own.shape[-2] > 1 else forms.attention
+    )
+    return attend(queries, keys, values, mask, scale=scale, causal=causal, dropout=dropout)
 
 
 def _recurrent(cell: Any) -> Callable[..., Any]:
@@ -381,8 +375,10 @@ def _add_product(x: Value, a: Value, b: Value, beta: float = 1, alpha: float = 1
 
 def _logical(rule: Callable[[Value, Value], Value]) -> Callable[..., Value]:
     def checked(a: Value, b: Any) -> Value:
-        only_if(all(each.dtype == BOOL for each in forms.promoted(a, b, least=BOOL)), "it works on bits")
-        return rule(a, b)
+        both = [each if isinstance(each, Value) else constant(each) for each in (a, b)]
+        whole = sum(each.dtype != BOOL for each in both)
+        only_if(whole <= (rule is forms.logical_and), "it works on bits")  # a truth has only the lowest one
+        return rule(*(each if each.dtype == BOOL else forms.remainder(each, 2) for each in both))
 
     return checked
 

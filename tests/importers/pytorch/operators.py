@@ -86,6 +86,7 @@ CASES = {
     "rounding": lambda x, n: [x * f(x * 2) for f in (torch.floor, torch.ceil, torch.trunc, torch.round, torch.sign)],
     "whole numbers": lambda x, n: [x[..., 0, 0] * y for y in ((n - 2) // 3, (n - 2) % 3, (n - 2).fmod(2), n / 2, n**2)],
     "logic": lambda x, n: [x * y for y in ((x > 0) & (x <= 1), (x < 0) | (x >= 1), ~(x != 0) ^ (x > 1), x.isinf())],
+    "lowest bit": lambda x, n: x[..., 0, 0] * (n & (n > 1)),
     "bounds": lambda x, n: (x.clamp(-1, 1), x.clamp(min=0.2), x.clamp_max(0.3), torch.min(x, x.cos()), F.relu6(4 * x)),
     "activations": lambda x, n: [
         f(3 * x) for f in (F.elu, F.selu, F.celu, F.hardswish, F.hardsigmoid, F.mish, F.logsigmoid, F.softsign, F.glu)
