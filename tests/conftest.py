@@ -1,5 +1,6 @@
 import json
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -26,6 +27,9 @@ def pytest_configure(config):
     patch = pytest.MonkeyPatch()
     patch.setenv("SAMESTEP_CACHE", str(own))
     config.add_cleanup(patch.undo)
+    # A suite that is started in the background, or by nohup, would pass on to samestep that these are ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
     config.add_cleanup(lambda: shutil.rmtree(own, ignore_errors=True))
 
 

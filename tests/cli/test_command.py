@@ -38,9 +38,12 @@ def benchmarks(tmp_path):
     ("arguments", "message"),
     [
         ("run --framework pytorch", "unknown framework 'pytorch' (did you mean torch?); choose from jax, mxnet, numpy"),
-        ("run --model letnet", "unknown model 'letnet' (did you mean lenet?); choose from lenet, lenet5, lr"),
+        (
+            "run --model letnet",
+            "unknown model 'letnet' (did you mean lenet?); choose from convnext, gpt, lenet, lenet5",
+        ),
         ("run --data nope", "unknown dataset 'nope'; choose from fashion-mnist, mnist"),
-        ("run --style fast", "unknown style 'fast'; choose from stock, tuned"),
+        ("run --style fast", "unknown style 'fast'; choose from original, compiled, stock, tuned"),
         ("verify --device tpu", "choose from cpu, gpu"),
         ("train --precision fp16", "choose from fp32, tf32, bf16"),
         ("run --threads 0", "--threads takes whole numbers from 1 to 10,000, not '0'"),
@@ -71,7 +74,7 @@ def test_bad_input_gets_one_line(arguments, message, capsys):
 def test_pytest_gives_the_same_line(benchmarks):
     done = benchmarks("--style", "fast")
     assert done.returncode == 4
-    assert done.stderr.strip() == "ERROR: unknown style 'fast'; choose from stock, tuned"
+    assert done.stderr.strip() == "ERROR: unknown style 'fast'; choose from original, compiled, stock, tuned"
 
 
 @pytest.mark.parametrize(
@@ -182,12 +185,14 @@ def test_a_failed_case_exits_1_and_shows_no_timing(samestep, troubled, small_mod
     assert saved_runs()[0]["benchmarks"] == []
 
 
-def test_verify_writes_a_list_and_checks_a_users_adapter_for_conformance(samestep, troubled, small_model, tmp_path):
-    python = f"troubled={sys.executable}"
-    done = samestep(
-        "verify", "--framework", troubled("none"), "--python", python, "--model", small_model(), "--json", "v.json"
-    )
-    assert done.returncode == 0 and "Conformance: 20 of 20 checks passed" in done.stdout
+def test_verify_checks_a_users_adapter_for_conformance_unless_models_are_named(
+    samestep, troubled, small_model, tmp_path
+):
+    own = "verify", "--framework", troubled("none"), "--python", f"troubled={sys.executable}", "--threads", 1
+    done = samestep(*own, "--data", Path(small_model()).parents[1] / "data/table.toml")
+    assert done.returncode == 0 and "Conformance: 28 of 28 checks passed" in done.stdout
+    done = samestep(*own, "--model", small_model(), "--json", "v.json")
+    assert done.returncode == 0 and "Conformance" not in done.stdout
     case = json.loads((tmp_path / "v.json").read_text())[0]
     assert case["status"] == "ok" and case["update_error"] <= case["tolerance"] and "samples" not in case
 

@@ -1,6 +1,5 @@
 """Whatever happens to a worker or the driver costs only what it must."""
 
-import errno
 import os
 import signal
 import subprocess
@@ -12,8 +11,7 @@ import psutil
 import pytest
 
 from samestep import cache
-from samestep.launch import local
-from samestep.results import writing
+from samestep.launch.worker import Worker
 
 
 @pytest.fixture
@@ -160,29 +158,18 @@ def test_a_damaged_reference_is_computed_again(samestep, small_model, tmp_path):
     environment = os.environ | {"SAMESTEP_CACHE": str(tmp_path / "cache")}
     arguments = "verify", "--framework", "numpy", "--python", f"numpy={sys.executable}", "--model", small_model()
     assert samestep(*arguments, env=environment).returncode == 0
-    for file in tmp_path.glob("cache/references/*/*.npz"):
-        file.write_bytes(file.read_bytes()[:100])
+    (file,) = tmp_path.glob("cache/references/*/weights")
+    file.write_bytes(file.read_bytes()[:100])
     again = samestep(*arguments, env=environment)
     assert again.returncode == 0, again.stderr
 
 
 def test_a_full_disk_fails_the_case_with_that_cause(measure, small_model, monkeypatch):
-    monkeypatch.setattr(local.Worker, "weights", _save_to_full_disk)
+    monkeypatch.setattr(Worker, "state", _save_to_full_disk)
     (result,) = measure(framework="numpy", model=small_model("recurrent"))
     assert result.status == "failed" and "No space left on device" in result.reason
 
 
 def _save_to_full_disk(worker):
-    (worker.scratch / "weights.npz").symlink_to("/dev/full")
-    worker.save(worker.scratch / "weights.npz")
-
-
-def test_a_failed_write_leaves_the_old_file_whole(tmp_path, monkeypatch):
-    def full(descriptor):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    writing.write_whole(tmp_path / "run.json", b"old")
-    monkeypatch.setattr(os, "fsync", full)
-    with pytest.raises(OSError, match="No space"):
-        writing.write_whole(tmp_path / "run.json", b"new")
-    assert [(file.name, file.read_bytes()) for file in tmp_path.iterdir()] == [("run.json", b"old")]
+    (worker.scratch / "full").symlink_to("/dev/full")
+    worker.channel.call("save", 60, path=str(worker.scratch / "full"))

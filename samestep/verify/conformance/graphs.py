@@ -30,7 +30,7 @@ class Sketch:
         self.images = batch_input("images", (batch, 4, 9, 10))
         self.words = batch_input("words", (batch, TOKENS), INT)  # 0 pads them
         self.classes = batch_input("classes", (batch,), INT)
-        self.tags = batch_input("tags", (batch, TOKENS), INT)  # a class for each word, of which the last is ignored
+        self.tags = batch_input("tags", (batch, TOKENS), INT)  # a class for each word; padding is ignored
         self.amounts = batch_input("amounts", (batch, 2))
 
     def weight(self, *shape: int) -> Value:
@@ -217,7 +217,7 @@ def _write_examples(folder: Path) -> None:
         "images": random.standard_normal((count, 4, 9, 10)),
         "words": random.integers(1, WORDS, (count, TOKENS)) * (np.arange(TOKENS) < lengths),
         "classes": random.integers(CLASSES, size=count),
-        "tags": np.where(np.arange(TOKENS) < TOKENS - 1, random.integers(CLASSES, size=(count, TOKENS)), op.IGNORED),
+        "tags": np.where(np.arange(TOKENS) < lengths, random.integers(CLASSES, size=(count, TOKENS)), op.IGNORED),
         "amounts": random.standard_normal((count, 2)),
     }
     for name, array in arrays.items():
