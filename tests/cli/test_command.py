@@ -40,7 +40,7 @@ def benchmarks(tmp_path):
         ("run --framework pytorch", "unknown framework 'pytorch' (did you mean torch?); choose from jax, mxnet, numpy"),
         (
             "run --model letnet",
-            "unknown model 'letnet' (did you mean lenet?); choose from convnext, gpt, lenet, lenet5",
+            "unknown model 'letnet' (did you mean lenet?); choose from convnext, gpt, lenet",
         ),
         ("run --data nope", "unknown dataset 'nope'; choose from fashion-mnist, mnist"),
         ("run --style fast", "unknown style 'fast'; choose from original, compiled, stock, tuned"),
