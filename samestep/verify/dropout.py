@@ -10,6 +10,7 @@ from samestep.verify.reference import FirstSteps, Reference, norm
 
 DRAWS = (2, 6, 18, 54)  # each time that the draws so far leave doubt
 SAMPLE = 2048  # elements of each tensor
+ALONG = 0.15  # the share by which the means may differ in the gradient's own direction
 SCATTER = 2.0  # the factor by which the variances may differ
 GAP = 16  # the squared distance between the means, over what chance gives: four standard errors at most
 
@@ -49,15 +50,24 @@ def check_dropout(worker: Worker, reference: Reference, truth: FirstSteps, unche
         scatter, wanted_scatter = (np.var(each, 0, ddof=1).sum() for each in (own, wanted))
         ratio = (scatter * reference.copies + 1e-12) / (wanted_scatter + 1e-12)  # copies have masks of their own
         gap = norm(np.mean(own, 0) - np.mean(wanted, 0)) ** 2 / ((scatter + wanted_scatter) / draws + 1e-8)
-        if 1 / SCATTER < ratio < SCATTER and gap < min(draws, GAP):  # few draws are held to less
+        aligned = _aligned(*(np.array(each) @ sample(steady) for each in (own, wanted)))
+        if 1 / SCATTER < ratio < SCATTER and aligned and gap < min(draws, GAP):  # few draws are held to less
             return blocks
         if not scatter and draws > DRAWS[1]:  # a few masks of a small tensor can agree by chance
             raise Failed("with dropout on, every step gives the same gradients, so nothing is dropped at random")
+    if not aligned:
+        raise Failed("with dropout on, the gradients point elsewhere than the reference's")
     if gap >= GAP:
         raise Failed(
             f"with dropout on, the gradients lie {gap**0.5:.1f} times as far from the reference's as chance allows"
         )
     raise Failed(f"with dropout on, the gradients' variance from step to step is {ratio:.2f} times the reference's")
+
+
+def _aligned(own: Array, wanted: Array) -> bool:
+    """Of each draw's extent along the gradient without dropout. Little of the scatter lies in any one direction."""
+    chance = GAP * (own.var(ddof=1) + wanted.var(ddof=1)) / len(own) if len(own) > DRAWS[1] else 0
+    return bool((own.mean() - wanted.mean()) ** 2 <= max(chance, (ALONG * wanted.mean()) ** 2))
 
 
 def _places(gradient: Array) -> Array:

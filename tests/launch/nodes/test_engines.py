@@ -109,7 +109,7 @@ def test_a_whole_training_learns_what_one_node_does(measure, small_model, tmp_pa
 @pytest.mark.parametrize(
     ("right", "wrong", "reason"),
     [
-        ("dy / self.world.size", "dy", "the update of classifier_1"),
+        ("own /= self.world.size", "pass", "the update of classifier_1"),
         ("self.world.Iallreduce(own, total)", "self.world.Iscan(own, total)", "on node 2 differs from node 1's"),
     ],
 )

@@ -37,7 +37,7 @@ def test_a_run_installs_itself_on_the_hosts_and_times_there(
     assert not any(private in saved for private in (*hosts.names, SUBNET))
     for number, home in enumerate(hosts.homes, start=1):
         assert list(home.glob(f".cache/samestep/node-environments/{name}-*/.complete"))
-        assert list(home.glob(".cache/samestep/shards/*.npy"))
+        assert list(home.glob(".cache/samestep/examples/*.npy"))
         assert not hosts.processes(number)
     next(hosts.homes[1].glob(".cache/samestep/node-environments/*/lib/*/site-packages/numpy/version.py")).unlink()
     again = samestep("verify", *select, "--hosts", ",".join(hosts.names))
