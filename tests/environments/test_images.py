@@ -16,12 +16,12 @@ from samestep.launch.cores import usable_cores
 
 IMAGE = "samestep-numpy:cpu"
 
-# By the batch size. It hangs holding the interpreter's lock, so that no thread of the worker can notice anything.
+# It dies, or hangs holding the interpreter's lock, so that no thread of the worker can notice anything.
 TROUBLE = """
 
-def prepare(job):
+def prepare(setup):
     import ctypes, json, os, socket
-    if job.batch_size <= 5:
+    if "DIE" in os.environ:
         os.kill(os.getpid(), 9)
     with open("/proc/mounts") as mounts:
         modes = {words[1]: words[3][:2] for words in map(str.split, mounts)}
@@ -206,7 +206,7 @@ def test_a_worker_is_confined_and_ends_with_a_killed_driver(
 
 @pytest.mark.parametrize(
     ("option", "reason"),
-    [("--deadline=3", "no answer to `start` within 3 s"), ("--batch-size=5", "most likely out of memory")],
+    [("--deadline=3", "no answer to `start` within 3 s"), ("--env=DIE=1", "most likely out of memory")],
 )
 def test_a_worker_in_trouble_leaves_no_container(trouble, with_engine, small_model, containers, option, reason):
     options = "--container", "--framework", trouble, "--model", small_model(), "--threads=1", option
