@@ -17,8 +17,8 @@ class Loaded:
         self.schema, self.classes = self.dataset.contents.schema, self.dataset.contents.class_names
         self.notes = "\n".join(self.dataset.contents.notes)
         train, test = self.dataset.train, self.dataset.test
-        self.train, self.train_labels = np.load(train.inputs), np.load(train.labels)
-        self.test, self.test_labels = np.load(test.inputs), np.load(test.labels)
+        self.train, self.train_labels = np.load(train.files["inputs"]), np.load(train.files["labels"])
+        self.test, self.test_labels = np.load(test.files["inputs"]), np.load(test.files["labels"])
         self.inputs = np.concatenate([self.train, self.test])
         self.names = [self.classes[label] for label in (*self.train_labels, *self.test_labels)] if self.classes else []
 

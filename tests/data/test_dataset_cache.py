@@ -16,9 +16,9 @@ TABLE = "x,kind,label\n" + "1,p,a\n5,q,b\n2,q,a\n7,p,b\n" * 5
 
 def test_parsed_once(load, write):
     file = write(TABLE)
-    arrays = Path(load(file).dataset.train.inputs)
+    arrays = Path(load(file).dataset.train.files["inputs"])
     written = arrays.stat().st_mtime_ns
-    assert Path(load(file).dataset.train.inputs) == arrays
+    assert Path(load(file).dataset.train.files["inputs"]) == arrays
     assert arrays.stat().st_mtime_ns == written
 
 
@@ -50,7 +50,7 @@ def overwrite(file):
 def test_a_damaged_entry_is_rebuilt(load, write, name, damage):
     file = write(TABLE)
     before = load(file)
-    damage(Path(before.dataset.train.inputs).with_name(name))
+    damage(Path(before.dataset.train.files["inputs"]).with_name(name))
     after = load(file)
     np.testing.assert_array_equal(after.inputs, before.inputs)
     assert after.names == before.names

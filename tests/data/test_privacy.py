@@ -66,7 +66,7 @@ def test_paths_with_spaces_are_scrubbed(text, left):
 def test_cached_examples_are_private(load, write):
     before = os.umask(0o022)
     try:
-        arrays = Path(load(write(TABLE)).dataset.train.inputs)
+        arrays = Path(load(write(TABLE)).dataset.train.files["inputs"])
     finally:
         os.umask(before)
     assert (arrays.parent.stat().st_mode & 0o777, arrays.stat().st_mode & 0o777) == (0o700, 0o600)
