@@ -17,6 +17,11 @@ from samestep.run.plan import make_plan
 __all__ = ["BadInput", "Selection", "load", "run"]
 
 Name = str | PathLike[str]
+_OPTIONS = {
+    **dict.fromkeys(("sample", "full"), options.SELECT + options.RUN),
+    "train": options.SELECT + options.TRAIN,
+    "infer": options.ONE_NODE + options.INFER,
+}
 
 
 class Selection(TypedDict, total=False):
@@ -46,17 +51,19 @@ class Selection(TypedDict, total=False):
     resume: bool
     target: float
     output: Name
+    max_latency: float
+    calls: int
 
 
-def run(mode: Literal["sample", "full", "train"] = "sample", **selection: Unpack[Selection]) -> pd.DataFrame:
-    """Like `samestep run`, `run --full` or `train`: the run is saved too. Raises BadInput.
+def run(mode: Literal["sample", "full", "train", "infer"] = "sample", **selection: Unpack[Selection]) -> pd.DataFrame:
+    """Like `samestep run`, `run --full`, `train` or `infer`: the run is saved too. Raises BadInput.
 
     A case without a timing is a row with its `status` and `reason`, not an exception. After a signal,
     or a crash outside any case, what was measured is saved, and KeyboardInterrupt or RuntimeError is raised.
     """
-    if mode not in (modes := ("sample", "full", "train")):
-        raise unknown("mode", mode, modes)
-    known = [each.name for each in options.SELECT + (options.TRAIN if mode == "train" else options.RUN)]
+    if mode not in _OPTIONS:
+        raise unknown("mode", mode, _OPTIONS)
+    known = [each.name for each in _OPTIONS[mode]]
     given = {name.removesuffix("_"): value for name, value in selection.items()}  # `with` is Python's own word
     for name in given.keys() - known:
         raise unknown("option", name, known)
@@ -83,7 +90,7 @@ def _frame(runs: list[Run]) -> pd.DataFrame:
             "machine": str(each.machine),
             **msgspec.to_builtins(result),
             "step_seconds": result.step_seconds if result.samples else None,
-            "training_seconds": result.training_seconds if result.samples else None,
+            "training_seconds": result.training_seconds if result.samples and result.task == "train" else None,
             "share_of_limit": result.share_of_peak,
             "noisy": result.noisy,
         }

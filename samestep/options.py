@@ -17,7 +17,8 @@ DEVICES = ("cpu", "gpu")
 PRECISIONS = ("fp32", "tf32", "bf16")
 DEFAULT_MODELS = ("lr", "lstm", "lenet")
 DEFAULT_THREADS = (1, 2, 4, 8)
-LARGEST = {"repeat": 100, "epochs": 100_000, "threads": 10_000, "nodes": 10_000, "batch_size": 100_000_000}
+SERVED_BATCHES = (1, 32)
+LARGEST = {"repeat": 100, "epochs": 100_000, "threads": 10_000, "nodes": 10_000, "batch_size": 10**8, "calls": 10**6}
 
 
 @dataclass(frozen=True)
@@ -84,23 +85,33 @@ SELECT = (
     Option("--threads", "N", "physical cores (default: 1, 2, 4, 8, as far as the machine goes)", repeatable=True),
     DEVICE,
     Option("--precision", "NAME", "fp32, tf32 or bf16 (default: fp32)", repeatable=True),
-    Option("--batch-size", "N", "examples in a step (default: the model's own)", repeatable=True),
+    Option("--batch-size", "N", "examples at once (default: the model's own; for infer, 1 and 32)", repeatable=True),
     *NODES,
     PYTHON,
     ENV,
     CONTAINER,
     DEADLINE,
 )
+ONE_NODE = tuple(each for each in SELECT if each not in NODES)
 EPOCHS = Option("--epochs", "N", "the length of the whole training (default: the model's own)")
 RECIPE = Option("--recipe", "NAME", "use this recipe for tuned, where it fits, instead of a trial's winner")
 RESUME = Option("--resume", None, "keep the finished cases of the same run that was cut short")
+REPEAT = Option("--repeat", "N", "time each case in N processes, in shuffled passes (default: 1, more in doubt)")
 RUN = (
     Option("--full", None, "measure every epoch instead of projecting from a sample"),
-    Option("--repeat", "N", "time each case in N processes, in shuffled passes (default: 1, more in doubt)"),
+    REPEAT,
     EPOCHS,
     RECIPE,
     RESUME,
 )
+INFER = (
+    Option("--max-latency", "MS", "name the case that serves the most examples with a p99 within this"),
+    Option("--calls", "N", "time at least so many calls of each case (default: 1,000, or what 2 to 5 s allow)"),
+    REPEAT,
+    RECIPE,
+    RESUME,
+)
+SERVING = Option("--infer", None, "serve the models instead of training them")
 TRAIN = (
     EPOCHS,
     Option("--learning-rate", "RATE", "in place of the model's own"),
@@ -151,7 +162,7 @@ def choices(given: Options, name: str, valid: Sequence[str]) -> list[str]:
 
 
 def counts(given: Options, name: str) -> list[int]:
-    if name in ("repeat", "epochs") and len(values(given, name)) > 1:
+    if name in ("repeat", "epochs", "calls") and len(values(given, name)) > 1:
         raise BadInput(f"--{name} takes one number")
     for value in values(given, name):
         if not (value.isdecimal() and len(value) < 10 and 0 < int(value) <= LARGEST[name]):
@@ -168,7 +179,7 @@ def number(given: Options, name: str, most: float) -> float | None:
     except ValueError:
         value = math.nan
     if not 0 < value <= most:
-        raise BadInput(f"--{name} takes a number above 0 and up to {most:,.0f}, not {given[name]!r}")
+        raise BadInput(f"--{name.replace('_', '-')} takes a number above 0 and up to {most:,.0f}, not {given[name]!r}")
     return value
 
 

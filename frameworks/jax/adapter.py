@@ -18,6 +18,8 @@ def prepare(setup: Setup) -> dict[str, str]:
     jax.config.update("jax_platforms", "cuda" if setup.device == "gpu" else "cpu")
     if setup.recipe == "shard-per-core":
         jax.config.update("jax_num_cpu_devices", setup.threads)
+    if setup.recipe == "ahead-of-time":
+        jax.config.update("jax_cpu_enable_async_dispatch", False)  # the caller waits anyway
     if setup.precision == "fp32":
         jax.config.update("jax_default_matmul_precision", "highest")  # a GPU's default is TF32
     return {"version": jax.__version__, **(_cuda_versions() if setup.device == "gpu" else {})}
@@ -52,4 +54,9 @@ def predictor(job: Job, weights: Tensors) -> Predictor:
         outputs = zip(model.forward(weights, batch), job.graph.outputs, strict=True)
         return [each.astype(job.graph.tensors[name].dtype) for each, name in outputs]
 
+    if job.style == "tuned":
+        shapes = (
+            jax.ShapeDtypeStruct(job.graph.shape(name), job.graph.tensors[name].dtype) for name in job.graph.inputs
+        )
+        predict = predict.lower(placed, *shapes).compile()
     return lambda batch: list(map(np.asarray, predict(placed, *(batch[name] for name in job.graph.inputs))))

@@ -7,17 +7,17 @@ import paddle
 from paddle.base import core
 
 from samestep.errors import Unavailable
-from samestep.worker.contract import Array, Job, Predictor, Setup, Tensors, Trainer
+from samestep.worker.contract import Job, Predictor, Setup, Tensors, Trainer
 
-from .network import Network, widened
-from .operators import Operators
+from .serving import dynamic_predictor, static_predictor
 from .stock import Stock
-from .tuned import Tuned, tuned_operators
+from .tuned import Tuned
 
 MKL_AVX2, MKL_AVX512 = "5", "7"
 
 
 def prepare(setup: Setup) -> dict[str, str]:
+    paddle.disable_signal_handler()  # it allocates, so that a crash inside malloc would hang instead
     if setup.style == "tuned":
         _widen_mkl()
     core.set_num_threads(setup.threads)  # Paddle starts with one, whatever OMP_NUM_THREADS says
@@ -51,10 +51,4 @@ def trainer(job: Job, weights: Tensors, examples: Tensors) -> Trainer:
 
 
 def predictor(job: Job, weights: Tensors) -> Predictor:
-    network = Network(job, weights, Operators() if job.style == "stock" else tuned_operators(job))
-
-    @paddle.no_grad()
-    def predict(batch: Tensors) -> list[Array]:
-        return [each.numpy() for each in network(*(paddle.to_tensor(widened(batch[name])) for name in network.inputs))]
-
-    return predict
+    return (static_predictor if job.recipe == "inference" else dynamic_predictor)(job, weights)

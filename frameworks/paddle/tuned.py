@@ -11,7 +11,7 @@ from .training import Training
 
 
 def tuned_operators(job: Job) -> Operators:
-    return {"eager": Fused, "resident": Sparse}[job.recipe](sparse=job.optimizer.stateless)
+    return (Sparse if job.recipe == "resident" or job.device == "gpu" else Fused)(sparse=job.optimizer.stateless)
 
 
 class Tuned(Training):

@@ -8,8 +8,8 @@ from samestep.errors import Unavailable
 from samestep.worker.contract import Job, Predictor, Setup, Tensors, Trainer
 
 from .original import Original, original_predictor
+from .serving import graph_predictor
 from .stock import Stock
-from .training import Network
 from .tuned import Tuned
 
 
@@ -50,12 +50,4 @@ def trainer(job: Job, weights: Tensors, examples: Tensors) -> Trainer:
 
 
 def predictor(job: Job, weights: Tensors) -> Predictor:
-    if job.origin:
-        return original_predictor(job, weights)
-    network = Network(job, weights)
-
-    @tf.function(autograph=False)
-    def forward(*batch: tf.Tensor) -> list[tf.Tensor]:
-        return [tf.cast(y, tf.float32) if y.dtype.is_floating else y for y in network(batch)]
-
-    return lambda batch: [y.numpy() for y in forward(*(batch[name] for name in job.graph.inputs))]
+    return (original_predictor if job.origin else graph_predictor)(job, weights)

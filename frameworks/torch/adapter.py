@@ -6,15 +6,14 @@ from pathlib import Path
 import torch
 
 from samestep.errors import Unavailable, Unsupported
-from samestep.worker.contract import Array, Job, Predictor, Setup, Tensors
+from samestep.worker.contract import Job, Predictor, Setup, Tensors
 
-from .fused import Fused
 from .model import Model
 from .operators import Operators
 from .original import Original, original_predictor
 from .replaying import Replaying
+from .serving import graph_predictor
 from .stock import Stock
-from .training import DEVICES, as_tensor, mixed_precision
 from .tuned import Tuned
 
 
@@ -50,14 +49,4 @@ def trainer(job: Job, weights: Tensors, examples: Tensors) -> Stock | Tuned:
 
 
 def predictor(job: Job, weights: Tensors) -> Predictor:
-    if job.origin:
-        return original_predictor(job, weights)
-    model, device = Model(job, Operators() if job.style == "stock" else Fused(), weights), DEVICES[job.device]
-
-    @torch.inference_mode()
-    def predict(batch: Tensors) -> list[Array]:
-        with mixed_precision(job):
-            outputs = model(*(as_tensor(batch[name]).to(device) for name in job.graph.inputs))
-        return [(each.float() if each.is_floating_point() else each).numpy(force=True) for each in outputs]
-
-    return predict
+    return (original_predictor if job.origin else graph_predictor)(job, weights)

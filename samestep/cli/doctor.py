@@ -1,4 +1,4 @@
-"""`samestep doctor`: what this machine has, and a small verified training in each framework on each device."""
+"""`samestep doctor`: what this machine has, and a small verified model in each framework on each device."""
 
 import os
 
@@ -24,9 +24,9 @@ from samestep.run.plan import Options, Plan, choices, choose_deadline, choose_fr
 
 def main(given: Options) -> int:
     (frameworks, pythons), console = choose_interpreters(given, choose_frameworks(given)), make_console()
-    small = workload("convolutions")  # so that cuDNN is loaded too
+    # With convolutions, so that cuDNN is loaded too.
     cases = [
-        Case(framework, small, framework.manifest.styles[0], device)
+        Case(framework, workload("convolutions", framework.manifest.tasks[0]), framework.manifest.styles[0], device)
         for framework in frameworks
         for device in choices(given, "device", options.DEVICES) or options.DEVICES
     ]

@@ -10,13 +10,15 @@ from samestep import options
 from samestep.cli.main import COMMANDS
 from samestep.cli.main import main as samestep
 from samestep.environments.images.contents import PYTHON, STAMP, Stamp
+from samestep.environments.manifest import load_framework
 from samestep.errors import BadInput
 
-SAVING = ("run", "train")
+SAVING = ("run", "train", "infer")
 
 
 def completed(arguments: list[str], stamp: Stamp) -> list[str]:
-    name, *rest = arguments if arguments and not arguments[0].startswith("-") else ["run", *arguments]
+    usual = "run" if "train" in load_framework(stamp.framework).manifest.tasks else "infer"
+    name, *rest = arguments if arguments and not arguments[0].startswith("-") else [usual, *arguments]
     flags = {word.partition("=")[0] for word in rest}
     if name in ("env", "image") or flags & {"--framework", "--python", "--container", "--hosts", "--nodes"}:
         raise BadInput(f"this image runs its own {stamp.framework} on one node; for more, use samestep on the host")

@@ -31,11 +31,18 @@ OUTPUT = Option("--output", "DIR", "where the report goes (default: report/)")
 
 COMMANDS = {
     "run": Command("run", "verify and time cases", (*options.SELECT, *options.RUN, JSON, *options.SAVING)),
-    "verify": Command("verify", "check that cases compute the reference's steps", (*options.SELECT, JSON)),
+    "verify": Command(
+        "verify", "check that cases compute what the reference does", (*options.SELECT, options.SERVING, JSON)
+    ),
     "train": Command(
         "run",
         "whole trainings: curves, accuracy, prediction speed",
         (*options.SELECT, *options.TRAIN, JSON, *options.SAVING),
+    ),
+    "infer": Command(
+        "run",
+        "verify and time predictions: latency, throughput",
+        (*options.ONE_NODE, *options.INFER, JSON, *options.SAVING),
     ),
     "compare": Command(
         "compare",

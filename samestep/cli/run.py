@@ -1,4 +1,4 @@
-"""`samestep run` and `samestep train`."""
+"""`samestep run`, `samestep train` and `samestep infer`."""
 
 from samestep.options import Options
 from samestep.report.running import run_with_progress
@@ -8,7 +8,7 @@ from samestep.run.plan import make_plan
 
 
 def main(given: Options) -> int:
-    plan = make_plan(given, "train" if given["command"] == "train" else "sample")
+    plan = make_plan(given, "sample" if given["command"] == "run" else given["command"])
     run = run_with_progress(plan)
     print_run(make_console(), plan, run)
     return run.status

@@ -1,4 +1,4 @@
-"""Whether a user's own model would train faster in another way, and from when on."""
+"""Whether a user's own model would be faster in another way, and from when on."""
 
 from collections.abc import Sequence
 
@@ -35,5 +35,5 @@ def answer(results: Sequence[Result], where: str) -> str:
     cost = best.set_up_seconds - original.set_up_seconds * (best.style == "compiled")
     steps = round(cost / (original.step_seconds * (1 - 1 / gain.value)))
     if steps <= 1:
-        return f"{fastest} It is ahead from the first step."
-    return f"{fastest} Its {duration(cost)} of compiling have paid off after {plural(steps, 'step')}."
+        return f"{fastest} It is ahead from the first {best.unit}."
+    return f"{fastest} Its {duration(cost)} of compiling have paid off after {plural(steps, best.unit)}."

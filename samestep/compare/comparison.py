@@ -74,7 +74,8 @@ class Change:
 
 def slot(result: Result) -> tuple[object, ...]:
     """What stays of a case when its model's file is edited."""
-    return result.model, result.label, result.style, result.device, result.threads, result.nodes, result.precision
+    place = result.device, result.threads, result.nodes
+    return result.task, result.model, result.label, result.style, place, result.precision
 
 
 def compare(before: Sequence[Result], after: Sequence[Result]) -> list[Change]:

@@ -16,6 +16,7 @@ from samestep.errors import BadInput, unknown
 from samestep.graph.building import OPERATORS
 from samestep.graph.rewrites import REWRITES
 from samestep.reading import Record, at, convert, read_toml
+from samestep.results.records import Task
 
 CONTRACT = 2
 Device = Literal["cpu", "gpu"]
@@ -25,6 +26,7 @@ class Recipe(Record, frozen=True):
     """One way to be `tuned`. Where several fit a case, a trial chooses."""
 
     about: str
+    task: Task = "train"
     devices: tuple[Device, ...] = ("cpu", "gpu")
     with_operators: tuple[str, ...] = ()  # only for models with one of these
     without_operators: tuple[str, ...] = ()  # only for models with none of these
@@ -32,9 +34,9 @@ class Recipe(Record, frozen=True):
     sharded: bool = False  # the graph is for one core's share of a batch
     environment: dict[str, str] = msgspec.field(default_factory=dict)
 
-    def fits(self, device: str, operators: frozenset[str]) -> bool:
+    def fits(self, task: Task, device: str, operators: frozenset[str]) -> bool:
         wanted = not self.with_operators or not operators.isdisjoint(self.with_operators)
-        return device in self.devices and wanted and operators.isdisjoint(self.without_operators)
+        return task == self.task and device in self.devices and wanted and operators.isdisjoint(self.without_operators)
 
 
 class Overview(Record, frozen=True):
@@ -61,6 +63,8 @@ class Manifest(Record, frozen=True):
     precisions: dict[Device, tuple[Literal["fp32", "tf32", "bf16"], ...]]
     python: str = ">=3.11"
     styles: tuple[Literal["stock", "tuned"], ...] = ("stock", "tuned")
+    tasks: tuple[Task, ...] = ("train", "infer")
+    reads_onnx: bool = False  # its predictor gets a file instead of weights
     uv_options: dict[Device, tuple[str, ...]] = msgspec.field(default_factory=dict)
     gpu_build: GpuBuild = msgspec.field(default_factory=GpuBuild)
     environment: dict[str, str] = msgspec.field(default_factory=dict)

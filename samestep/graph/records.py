@@ -101,6 +101,15 @@ class Graph:
     def shape(self, name: str) -> Shape:
         return self.tensors[name].shape
 
+    def stored(self, tensors: Tensors) -> Tensors:
+        """Those of the model's tensors that are this graph's weights, in its own order of their elements."""
+        return {
+            name: np.asarray((each.apply(array) if each else array).reshape(self.shape(name)), np.float32, order="C")
+            for name in self.weights
+            if (array := tensors.get(name)) is not None
+            for each in [self.arrangements.get(name)]
+        }
+
     def part(self, *nodes: Node) -> "Graph":
         """Those nodes alone. Whatever they read from outside is an input, and the last one's outputs are its own."""
         made = {"", *(name for node in nodes for name in node.outputs)}

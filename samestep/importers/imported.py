@@ -26,7 +26,7 @@ from samestep.importers.losses import Objective, objective
 from samestep.importers.network import Network, Original
 from samestep.importers.training import MAX_PARAMETERS, Training
 from samestep.reading import at, convert
-from samestep.worker.contract import COUNTED, PENALTY
+from samestep.worker.contract import COUNTED, PENALTY, Origin
 
 USUAL_TRAINING = {"optimizer": "adamw", "learning_rate": 1e-3}
 USUAL_BATCH = 32  # where no batch came with the model
@@ -48,6 +48,7 @@ class Imported:
     aliases: Mapping[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     original: Original | None = None
+    onnx: Origin | None = None
 
 
 @dataclass(frozen=True)
@@ -106,6 +107,7 @@ class ImportedModel:
             aliases=imported.aliases,
             notes=imported.notes,
             original=original,
+            onnx=imported.onnx,
             fixed_batch=imported.batch_size * imported.fixed_batch,
         )
 

@@ -51,6 +51,7 @@ class Network:
     aliases: Mapping[str, str] = field(default_factory=dict)  # further names of shared weights, and their first
     notes: tuple[str, ...] = ()  # what its user should know about the import
     original: "Original | None" = None
+    onnx: Origin | None = None  # the user's own file, which the runtimes serve as its `original`
     fixed_batch: int = 0  # the one size at which it trains. At any other, its graph repeats examples to fill that
 
 

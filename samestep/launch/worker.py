@@ -15,6 +15,7 @@ from samestep.graph.cost import training_flops
 from samestep.graph.optimizer import Optimizer, State
 from samestep.graph.records import Array, Graph, Tensors
 from samestep.graph.rewrites import rewritten
+from samestep.graph.rewrites.predicting import frozen
 from samestep.graph.rewriting import for_training
 from samestep.launch.channel import Caller
 from samestep.launch.problem import Problem
@@ -36,6 +37,14 @@ class Timed:
 
 
 @dataclass(frozen=True)
+class Answered:
+    """One call of a predictor, or some of its rows."""
+
+    inputs: Tensors
+    outputs: list[Array]
+
+
+@dataclass(frozen=True)
 class Streamed:
     """A pass of a predictor over examples."""
 
@@ -54,6 +63,7 @@ class Worker:
             scratch,
             deadline,
         )
+        self.recipe = framework.manifest.recipes.get(setup.recipe)
         self._flops = self._batch_size = 0  # of the newest trainer or predictor
         self.origin: Origin | None = None  # of the newest trainer's problem, and of the predictors after it
         started = self._call("start", folder=str(framework.folder), setup=setup)
@@ -65,10 +75,10 @@ class Worker:
     def build(self, problem: Problem, weights: Tensors) -> float:
         """Make a new trainer, and return the seconds that the adapter took."""
         self.origin = problem.origin
-        share, recipe = problem.batch_size // self.setup.nodes, self.framework.manifest.recipes.get(self.setup.recipe)
-        most = self.setup.threads if recipe and recipe.sharded and problem.divisible else 1
+        share = problem.batch_size // self.setup.nodes
+        most = self.setup.threads if self.recipe and self.recipe.sharded and problem.divisible else 1
         shards = max(count for count in range(1, most + 1) if share % count == 0)
-        job = self._job(for_training(problem.graph_for(share // shards)), problem.optimizer, share)
+        job = self._job(self._rewritten(for_training(problem.graph_for(share // shards))), problem.optimizer, share)
         files = {"weights": self._written(weights), "order": self._order(problem.order)}
         return self._call("build", 1, job=job, examples=problem.examples, **files)
 
@@ -92,18 +102,39 @@ class Worker:
         save_state(self.scratch / "state", state)
         self._call("load", path=str(self.scratch / "state"))
 
-    def build_predictor(self, graph: Graph, weights: Tensors) -> None:
+    def build_predictor(self, graph: Graph, weights: Tensors) -> float:
+        """Make a new predictor, and return the seconds that the adapter took."""
+        graph, onnx = self._rewritten(graph), self.framework.manifest.reads_onnx
+        if self.recipe and self.recipe.task == "infer":
+            graph, weights = frozen(graph, weights)
+        file = str(self.scratch / "model.onnx") if onnx else self._written(weights)
+        if onnx and not self._own_origin:
+            from samestep.to_onnx import write_onnx
+
+            write_onnx(graph, weights, Path(file))
         job = self._job(graph, Optimizer("sgd", 0), graph.batch_size)
-        self._call("build_predictor", 1, job=job, weights=self._written(weights))
+        return self._call("build_predictor", 1, job=job, weights=file, onnx=onnx)
+
+    def expect_requests(self, examples: Examples, rows: list[int] | None) -> None:
+        """Before `serve`. Those `rows` of a call are kept for `answered`, or else all."""
+        self._call("expect_requests", examples=examples, rows=rows)
+
+    def serve(self, seconds: float) -> tuple[Timed, list[float]]:
+        """Call the predictor once, or for about so long. Returns them all as a block, and each one's seconds."""
+        served = self._call("serve", 2, seconds=seconds)
+        return Timed(len(served["latencies"]), 0, served["seconds"], served["busy"]), served["latencies"]
+
+    def answered(self) -> list[Answered]:
+        """The fastest call since this was last asked, and a random one."""
+        self._call("save_calls", path=str(self.scratch / "outputs"))
+        kept = load_state(self.scratch / "outputs").moments
+        return [Answered(inputs, [*outputs.values()]) for inputs, outputs in zip(kept[::2], kept[1::2], strict=True)]
 
     def predict(self, examples: Examples, class_axis: int | None = None) -> Streamed:
         """With a `class_axis`, each output is reduced to the likeliest class along it."""
         path, batches = self.scratch / "outputs", math.ceil(examples.count / self._batch_size)
         seconds = self._call("predict", 1 + batches, examples=examples, path=str(path), class_axis=class_axis)
         return Streamed(list(load_tensors(path).values()), **seconds)
-
-    def latencies(self, examples: Examples, seconds: float) -> list[float]:
-        return self._call("latencies", 5, examples=examples, seconds=seconds)
 
     def import_model(self, origin: Origin, size: int | None, folder: Path) -> list[str]:
         """Fill the folder, and return the files that the worker read. Raises BadInput."""
@@ -117,11 +148,16 @@ class Worker:
     def peak_rss_bytes(self) -> int:
         return self._call("peak_rss_bytes")
 
+    @property
+    def _own_origin(self) -> Origin | None:
+        return self.origin if self.setup.style in OWN_STYLES else None
+
+    def _rewritten(self, graph: Graph) -> Graph:
+        return graph if self._own_origin else rewritten(graph, self.framework.manifest.rewrites_for(self.setup.recipe))
+
     def _job(self, graph: Graph, optimizer: Optimizer, batch_size: int) -> dict[str, Any]:
         self._flops, self._batch_size = training_flops(graph) * batch_size // graph.batch_size, batch_size
-        origin = self.origin if self.setup.style in OWN_STYLES else None
-        graph = graph if origin else rewritten(graph, self.framework.manifest.rewrites_for(self.setup.recipe))
-        return {"graph": graph.to_json(), "optimizer": optimizer, "batch_size": batch_size, "origin": origin}
+        return {"graph": graph.to_json(), "optimizer": optimizer, "batch_size": batch_size, "origin": self._own_origin}
 
     def _written(self, weights: Tensors) -> str:
         save_tensors(self.scratch / "state", weights)

@@ -3,8 +3,10 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property, partial
+from pathlib import Path
 
 import numpy as np
+from safetensors.numpy import load_file
 
 from samestep.cache import digest
 from samestep.data.dataset import Dataset
@@ -13,11 +15,21 @@ from samestep.errors import BadInput, Unsupported
 from samestep.graph.cost import parameters, training_flops
 from samestep.graph.optimizer import Optimizer
 from samestep.graph.records import Graph
+from samestep.graph.rewriting import for_predicting
 from samestep.importers.network import Model, Network
 from samestep.launch.problem import Problem
-from samestep.results.records import Result
+from samestep.results.records import Result, Task
 from samestep.worker.contract import Setup
 from samestep.worker.files import Examples, whole_batches
+
+
+@dataclass(frozen=True)
+class Goals:
+    """What the user has asked of the measurements."""
+
+    accuracy: float | None = None  # to which a training is timed
+    max_latency: float | None = None  # in seconds, for the p99 of a served case
+    calls: int = 0  # of a served case, at least
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +41,8 @@ class Workload:
     batch_size: int
     epochs: int
     seed: int = 0
+    task: Task = "train"
+    final_weights: Path | None = None  # of a training, to be served in the place of the model's own
 
     @cached_property
     def problem(self) -> Problem:
@@ -39,13 +53,13 @@ class Workload:
         computed = basic if optimizer == Optimizer(*basic) else optimizer, self.batch_size, data, bool(network.frozen)
         return Problem(
             self._graph_for,
-            partial(network.weights_for, self.seed),
+            partial(load_file, self.final_weights) if self.final_weights else partial(network.weights_for, self.seed),
             optimizer,
             self.batch_size,
             examples,
             whole_batches(np.arange(examples.count), self.batch_size),
-            digest(network.identity, *computed),
-            network.original.origin if network.original else None,
+            digest(network.identity, *computed, *[self.task] * (self.task != "train")),
+            network.original.origin if network.original else network.onnx,
             divisible=not network.fixed_batch,
         )
 
@@ -56,8 +70,15 @@ class Workload:
         except BadInput as error:
             raise Unsupported(str(error)) from None
 
+    def served(self, size: int) -> Graph:
+        """For predicting. An ONNX file gives its own outputs, without the logits that were added for a loss."""
+        graph, file = self.problem.graph_for(size), self.network.onnx
+        return for_predicting(graph, graph.outputs[-len(file.outputs) :] if file else ())
+
     @cached_property
-    def trained_graph(self) -> Graph:
+    def timed_graph(self) -> Graph:
+        if self.task == "infer":
+            return self.served(self.batch_size)
         frozen = self.network.frozen
         return frozen.head.graph_for(self.batch_size) if frozen else self.problem.graph
 
@@ -83,13 +104,14 @@ class Case:
 
     def recipes(self, graph: Graph | None = None) -> list[str]:
         """The ways to run this case, or another graph with its settings, the preferred one first."""
-        operators = (graph or self.workload.trained_graph).operators
-        fitting = [name for name, each in self.framework.manifest.recipes.items() if each.fits(self.device, operators)]
+        fits = self.workload.task, self.device, (graph or self.workload.timed_graph).operators
+        fitting = [name for name, each in self.framework.manifest.recipes.items() if each.fits(*fits)]
         return fitting if self.style == "tuned" and fitting else [""]
 
     def blank_result(self) -> Result:
-        workload, trained = self.workload, self.workload.trained_graph
+        workload, timed, trains = self.workload, self.workload.timed_graph, self.workload.task == "train"
         return Result(
+            task=workload.task,
             framework=self.framework.name,
             title=self.framework.manifest.title,
             asked_version=self.framework.version,
@@ -103,12 +125,12 @@ class Case:
             batch_size=workload.batch_size,
             digest=workload.problem.digest,
             parameters=parameters(workload.problem.graph),
-            flops_per_step=training_flops(trained),
-            input_bytes_per_step=sum(4 * math.prod(trained.shape(name)) for name in trained.inputs),
-            steps_per_epoch=workload.problem.batches,
-            learning_rate=workload.optimizer.learning_rate,
+            flops_per_step=training_flops(timed),
+            input_bytes_per_step=sum(4 * math.prod(timed.shape(name)) for name in timed.inputs),
+            steps_per_epoch=workload.problem.batches if trains else 1,
+            learning_rate=workload.optimizer.learning_rate if trains else None,
             seed=workload.seed,
-            epochs=workload.epochs,
+            epochs=workload.epochs if trains else 1,
         )
 
     @cached_property

@@ -1,7 +1,6 @@
-"""A whole training in a verified worker: curves, test scores, prediction speed and the final weights."""
+"""A whole training in a verified worker: curves, test scores and the final weights."""
 
 import itertools
-import statistics
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -21,8 +20,6 @@ from samestep.results.records import Curves, Fields
 from samestep.results.writing import write_whole
 from samestep.verify.predictions import loss_error, output_error
 from samestep.worker.files import Examples
-
-LATENCY_SECONDS = 0.3
 
 
 @dataclass
@@ -58,18 +55,11 @@ class Training:
             f"test_{score}": values[-1],
             "guessing": self._guessing(network.loss) if network.loss else None,
             **({"target": target, "seconds_to_target": next(reached, None)} if score == "accuracy" else {}),
-            "predictions_per_second": self.problem.batch_size / self._latency(self.problem.batch_size, weights),
-            "latency_seconds": self._latency(1, weights),
         }
 
     def _guessing(self, loss: str) -> float:
         training_labels, labels = (np.load(each.files["labels"]) for each in (self.problem.examples, self.test))
         return scores.guessing(training_labels, labels, loss)
-
-    def _latency(self, size: int, weights: Tensors) -> float:
-        """Of the whole model on a batch, from inputs in host memory to outputs there."""
-        self.worker.build_predictor(for_predicting(self.workload.problem.graph_for(size)), weights)
-        return statistics.median(self.worker.latencies(self.workload.test, LATENCY_SECONDS))
 
 
 def tested(worker: Worker, network: Network, problem: Problem, test: Examples, weights: Tensors) -> float:

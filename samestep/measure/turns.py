@@ -38,7 +38,7 @@ def take_turns(*sides: Side) -> list[Result]:
             yield
         except NoTiming as error:
             raise SideFailed(sides[index], error) from None
-        channel = lives[index].worker.channel
+        channel = lives[index].started.worker.channel
         assert isinstance(channel, LocalChannel)
         channel.pause()  # or its idle threads would spin on the other's cores; the next call wakes it
 

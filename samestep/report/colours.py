@@ -1,4 +1,4 @@
-"""One colour for each framework, from Okabe and Ito's palette for colour-blind readers."""
+"""One colour for each framework, mostly from Okabe and Ito's palette for colour-blind readers."""
 
 import zlib
 
@@ -9,6 +9,8 @@ _BUNDLED = {
     "jax": "#009E73",
     "torch": "#D55E00",
     "numpy": "#CC79A7",
+    "onnxruntime": "#882255",
+    "openvino": "#6F5BD3",
 }
 _OTHERS = "#000000", "#777777", "#999933"
 

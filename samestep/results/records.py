@@ -8,7 +8,8 @@ import msgspec
 from samestep.cache import digest
 from samestep.results.units import printable
 
-Mode = Literal["verify", "sample", "full", "train"]
+Mode = Literal["verify", "sample", "full", "train", "infer"]
+Task = Literal["train", "infer"]
 Status = Literal["ok", "unavailable", "unsupported", "failed"]
 Verdict = Literal["faster", "slower", "same", "unchanged", "inconclusive", "new", "changed", "vanished", "not selected"]
 Seconds = Annotated[float, msgspec.Meta(gt=0)]
@@ -17,8 +18,11 @@ Fields = dict[str, Any]
 Share = Annotated[float, msgspec.Meta(ge=0, lt=1)]
 
 MODES = {"sample": "projected from samples", "full": "measured by --full", "train": "measured by `samestep train`"}
+SAMPLED = ("sample", "infer")
+"""The modes whose cases are short enough to be timed again, and in turns."""
 DISTURBED = 0.1  # the share of its cores that other programs may take before a timing is set aside
 FEWEST_QUIET_ROUNDS = 3
+FEWEST_TAIL_CALLS = 100
 
 
 class GpuUse(msgspec.Struct, frozen=True, kw_only=True):
@@ -132,7 +136,8 @@ class Extraction(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Result(msgspec.Struct, frozen=True, kw_only=True):
-    # The case
+    # The case. In serving, a call takes the place of a step
+    task: Task = "train"
     framework: str
     title: str
     asked_version: str = ""
@@ -174,6 +179,7 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     update_error: float | None = None
     worst_tensor: str = ""
     loss_error: float | None = None
+    output_error: float | None = None
     tolerance: float | None = None
     attempts: int = 0  # the sets of weights that it took
     unchecked: list[str] = []  # the tensors whose gradients were too faint to verify
@@ -202,8 +208,14 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     guessing: float | None = None  # the accuracy or error of always answering the training labels' commonest or middle
     target: float | None = None
     seconds_to_target: float | None = None
+
+    # Serving. A whole training has the first two, at its own batch size and at a batch of one
     predictions_per_second: float | None = None
     latency_seconds: float | None = None
+    p95_seconds: float | None = None
+    p99_seconds: float | None = None
+    calls: int = 0  # that were timed
+    first_answer_seconds: float | None = None  # importing, loading or compiling, and the first call
 
     def __post_init__(self) -> None:
         """Names come from users' files, and go to terminals and spreadsheets."""
@@ -225,7 +237,13 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     def name(self) -> str:
         """What `pytest -k` matches."""
         where = f"{self.device}-{self.threads}t" + (f"-{self.nodes}n" if self.nodes > 1 else "")
-        return f"{self.model}-{self.data}-b{self.batch_size}-{self.label}-{self.style}-{where}-{self.precision}"
+        name = f"{self.model}-{self.data}-b{self.batch_size}-{self.label}-{self.style}-{where}-{self.precision}"
+        return f"{name}-infer" if self.task == "infer" else name
+
+    @property
+    def unit(self) -> str:
+        """What is timed."""
+        return "call" if self.task == "infer" else "step"
 
     @property
     def fullname(self) -> str:
@@ -262,6 +280,11 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     def turns_with(self, other: "Result") -> list[Pair]:
         return [pair for pair in self.turns if pair.against == other.identity]
 
+    def with_latency(self) -> "Result":
+        """Of a served case. Its rate follows from its median, so the two can't disagree."""
+        seconds = self.step_seconds
+        return msgspec.structs.replace(self, latency_seconds=seconds, predictions_per_second=self.batch_size / seconds)
+
     def with_epochs(self, epochs: int) -> "Result":
         return msgspec.structs.replace(self, epochs=epochs)
 
@@ -288,7 +311,7 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def step_seconds(self) -> float:
         """The median of a sample. Where every epoch was measured, the slow ones count too."""
-        return (statistics.median if self.projected else statistics.fmean)(self.rounds)
+        return (statistics.median if self.projected or self.task == "infer" else statistics.fmean)(self.rounds)
 
     @property
     def set_up_seconds(self) -> float:
@@ -321,7 +344,16 @@ def merged(earlier: Result, later: Result) -> Result:
         repeats = extraction.seconds_by_process + later.extraction.seconds_by_process
         extraction = msgspec.structs.replace(extraction, seconds=statistics.median(repeats), repeats=repeats)
     samples = earlier.samples + later.samples
-    return msgspec.structs.replace(earlier, samples=samples, conditions=conditions, extraction=extraction)
+    both = msgspec.structs.replace(earlier, samples=samples, conditions=conditions, extraction=extraction)
+    if not (earlier.calls and later.calls):
+        return both
+    counted = [each for each in (earlier, later) if not each.noisy] or [earlier, later]
+    calls = [each.calls for each in counted]
+    tails = {
+        name: statistics.fmean([getattr(each, name) for each in counted], calls)
+        for name in ("p95_seconds", "p99_seconds")
+    }
+    return msgspec.structs.replace(both, calls=sum(calls), **tails).with_latency()
 
 
 def exit_status(results: list[Result]) -> int:

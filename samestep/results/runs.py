@@ -20,6 +20,7 @@ class Header(msgspec.Struct, frozen=True, kw_only=True):
     complete: bool  # not cut short
     regressed: bool = False
     undecided: bool = False  # its gate could not decide
+    max_latency_seconds: float | None = None  # that was asked of `infer`
     verdicts: dict[str, Verdict] = {}  # against the baseline, by the cases' full names
     notes: list[str] = []
     untimed: list[Result] = []  # pytest-benchmark's list can hold only cases with a timing

@@ -52,7 +52,7 @@ def store_run(folder: Path, name: str, document: dict[str, Any]) -> Path:
 def benchmark_names(result: Result) -> dict[str, Any]:
     """What pytest-benchmark calls a case, and groups it by."""
     return {
-        "group": f"{result.model} on {result.data}",
+        "group": f"{result.model} on {result.data}" + (", serving" if result.task == "infer" else ""),
         "name": result.name,
         "fullname": result.fullname,
         "params": {name: getattr(result, name) for name in PARAMETERS},

@@ -3,6 +3,8 @@
 import math
 import re
 
+FEW_CALLS = "Under 100 calls were timed, so this p99 is the slowest of them. --calls takes more."
+
 
 def figure(value: float) -> str:
     """To three significant digits."""

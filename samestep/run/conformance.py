@@ -13,11 +13,11 @@ from samestep.launch.problem import Problem
 from samestep.launch.worker import Worker
 from samestep.measure.case import Case, Workload
 from samestep.results.privacy import scrub
-from samestep.results.records import Result
+from samestep.results.records import Result, Task
 from samestep.run.launching import launcher_for
 from samestep.run.plan import Plan
 from samestep.run.workloads import choose_workloads
-from samestep.verify.conformance.checks import MODELS, own_dropout, steps_and_predictions
+from samestep.verify.conformance.checks import MODELS, own_dropout, predictions, steps_and_predictions
 from samestep.verify.conformance.graphs import GRAPHS, sketched
 
 
@@ -29,20 +29,16 @@ class Check:
 
 
 @remembered
-def workload(model: str) -> Workload:
-    return choose_workloads({"model": MODELS / f"{model}.toml"})[0]
+def workload(model: str, task: Task = "train") -> Workload:
+    return replace(choose_workloads({"model": MODELS / f"{model}.toml"})[0], task=task)
 
 
 @remembered
-def checks() -> list[Check]:
-    models = sorted(file.stem for file in MODELS.glob("*.toml"))
-    return [
-        *(
-            Check(name, own_dropout if name == "dropout" else steps_and_predictions, workload(name).problem)
-            for name in models
-        ),
-        *(Check(name, steps_and_predictions, sketched(*each)) for name, each in GRAPHS.items()),
-    ]
+def checks(task: Task = "train") -> list[Check]:
+    problems = {file.stem: workload(file.stem).problem for file in sorted(MODELS.glob("*.toml"))}
+    problems |= {name: sketched(*each) for name, each in GRAPHS.items()}
+    usual, special = (predictions, {}) if task == "infer" else (steps_and_predictions, {"dropout": own_dropout})
+    return [Check(name, special.get(name, usual), problem) for name, problem in problems.items()]
 
 
 def check_adapter(like: Case, plan: Plan, announce: Announce) -> Iterator[Result]:
@@ -69,7 +65,7 @@ def check_adapter(like: Case, plan: Plan, announce: Announce) -> Iterator[Result
 
 def checks_by_recipe(like: Case) -> dict[str, list[Check]]:
     fitting: dict[str, list[Check]] = {}
-    for check in checks():
+    for check in checks(like.workload.task):
         for recipe in like.recipes(check.problem.graph):
             fitting.setdefault(recipe, []).append(check)
     return fitting

@@ -17,7 +17,7 @@ from samestep.launch.cores import usable_cores
 from samestep.launch.local import BLAS_OVERRIDES
 from samestep.options import DEFAULT_THREADS
 from samestep.results.machine import this_machine
-from samestep.results.records import Result, exit_status
+from samestep.results.records import SAMPLED, Result, exit_status
 from samestep.results.runs import Header, Run
 from samestep.results.saving import save_run
 from samestep.run import remeasuring, revival
@@ -59,7 +59,7 @@ def run(plan: Plan, observer: Observer | None = None) -> FinishedRun:
                         revival.keep(scheduler, case)
                 scheduler.measure_all()
                 baseline = _baseline(scheduler)
-                if plan.mode == "sample":  # a whole training is too long to repeat unasked
+                if plan.mode in SAMPLED:  # a whole training is too long to repeat unasked
                     apart = _remeasure(scheduler, baseline)
                 complete = True
         except KeyboardInterrupt:
@@ -109,6 +109,7 @@ def _finished(scheduler: Scheduler, baseline: Baseline | None, apart: dict[str, 
         complete=complete,
         regressed=gate.status == 1,
         undecided=gate.status == 3,
+        max_latency_seconds=scheduler.plan.goals.max_latency,
         verdicts={change.after.fullname: change.verdict for change in gate.changes if change.after},
         notes=[f"{overrides} reached the workers, which can slow every framework that uses OpenBLAS."]
         * bool(overrides),
@@ -123,8 +124,8 @@ def _why_gone(old: Result, plan: Plan) -> str:
     kin = [
         case
         for case in plan.cases
-        if (case.workload.model.name, case.framework.label, case.device, case.nodes, case.precision)
-        == (old.model, old.label, old.device, old.nodes, old.precision)
+        if (case.workload.task, case.workload.model.name, case.framework.label, case.device, case.nodes, case.precision)
+        == (old.task, old.model, old.label, old.device, old.nodes, old.precision)
     ]
     if kin and old.style not in (*kin[0].framework.manifest.styles, *OWN_STYLES):
         return f"{old.title} no longer has a {old.style} style"

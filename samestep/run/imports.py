@@ -8,6 +8,7 @@ from samestep.errors import Failed, NoTiming
 from samestep.launch.launchers import Announce, Places
 from samestep.launch.nodes.settings import Settings
 from samestep.measure.case import Case, Workload
+from samestep.measure.measuring import Measurement
 from samestep.measure.training import tested
 from samestep.results.records import Result
 from samestep.verify.proof import prove
@@ -50,7 +51,11 @@ class ImportProofs:
         assert original
         self.announce("proving the import")
         launcher = self.places.launcher(original.framework, self.announce)
-        with launcher.start(Case(original.framework, workload, "original").setup("")) as worker:
+        case = Case(original.framework, workload, "original")
+        if workload.task == "infer":
+            Measurement(case, launcher, self.announce).take("", "verify")
+            return
+        with launcher.start(case.setup("")) as worker:
             proof = prove(worker, problem)
             if self.predicting:
                 few = replace(problem.examples, count=problem.batch_size)

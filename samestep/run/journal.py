@@ -28,7 +28,7 @@ class Journal:
         places = plan.places
         pythons = {name: str(path) for name, path in places.pythons.items()}
         where = pythons, bool(places.engine), places.cluster, places.variables
-        settings = plan.mode, plan.recipe, plan.target, str(plan.output), where
+        settings = plan.mode, plan.recipe, plan.goals, str(plan.output), where
         key = [_depends_on(case) for case in plan.cases], settings, this_machine().identity, bytes(Path.cwd())
         self.folder = cache.root() / "journals" / cache.digest(key)
         self.file = self.folder / f"{time.time_ns()}-{os.getpid()}.jsonl"

@@ -26,6 +26,8 @@ def check_support(case: Case) -> None:
     precisions = manifest.precisions.get(case.device)  # type: ignore[call-overload]
     if case.style not in (*manifest.styles, *OWN_STYLES):
         raise Unsupported(f"{manifest.title} has no {case.style} style")
+    if case.workload.task not in manifest.tasks:
+        raise Unsupported(f"{manifest.title} can't {case.workload.task}")
     if not precisions:
         raise Unsupported(f"{manifest.title} doesn't run on a {case.device.upper()}")
     if case.precision not in precisions:

@@ -28,7 +28,7 @@ def _take_steps(measurement: Measurement, size: int) -> None:
     problem = case.workload.problem
     # Even at a lower precision, the steps are first verified at fp32, which needs more.
     with measurement.launcher.start(replace(case.setup(case.recipes()[0]), precision="fp32")) as worker:
-        if case.workload.network.frozen:
+        if case.workload.network.frozen or case.workload.task == "infer":
             worker.build_predictor(for_predicting(problem.graph_for(size)), problem.own_weights())
             worker.predict(replace(problem.examples, count=size))
         else:

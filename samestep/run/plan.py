@@ -21,9 +21,9 @@ from samestep.launch.launchers import Places
 from samestep.launch.local import DEADLINE
 from samestep.launch.nodes.settings import Settings, choose_settings
 from samestep.launch.variables import choose_variables
-from samestep.measure.case import Case, Workload
+from samestep.measure.case import Case, Goals, Workload
 from samestep.options import Options, choices, counts, distinct, number, values
-from samestep.results.records import Mode
+from samestep.results.records import Mode, Task
 from samestep.results.runs import STORAGE, find_run
 from samestep.results.writing import check_writable
 from samestep.run.workloads import choose_workloads
@@ -39,7 +39,7 @@ class Plan:
     places: Places = field(default_factory=Places)
     repeat: int = 1
     recipe: str = ""
-    target: float | None = None
+    goals: Goals = field(default_factory=Goals)
     output: Path | None = None  # of a training; by default a new folder in TRAININGS
     resume: bool = False
     compare: Baseline | bool = False  # True for each case's default baseline
@@ -50,8 +50,10 @@ class Plan:
 
 
 def make_plan(given: Options, mode: Mode = "sample") -> Plan:
-    mode = "full" if mode == "sample" and given.get("full") else mode
-    frameworks, pythons = choose_interpreters(given, choose_frameworks(given))
+    task: Task = "infer" if mode == "infer" or given.get("infer") else "train"
+    _check_task(given, task)
+    mode = ("infer" if task == "infer" else "full" if given.get("full") else mode) if mode == "sample" else mode
+    frameworks, pythons = choose_interpreters(given, choose_frameworks(given, task))
     styles = choices(given, "style", options.STYLES)
     devices = choices(given, "device", options.DEVICES) or ["cpu"]
     precisions = choices(given, "precision", options.PRECISIONS) or ["fp32"]
@@ -78,12 +80,16 @@ def make_plan(given: Options, mode: Mode = "sample") -> Plan:
             choose_variables(given.get("env")),
         ),
         "repeat": max(counts(given, "repeat"), default=1),
-        "target": number(given, "target", 1),
+        "goals": Goals(
+            number(given, "target", 1),
+            (limit := number(given, "max_latency", 1e6)) and limit / 1000,
+            max(counts(given, "calls"), default=0),
+        ),
         "output": _output(given) if mode == "train" else None,
         "resume": bool(given.get("resume")),
         **({} if mode == "verify" else _saving_and_comparing(given)),
     }
-    workloads = choose_workloads(given, mode == "train", settings["places"])
+    workloads = choose_workloads(given, mode == "train", settings["places"], task)
     cases = [
         Case(framework, workload, style, device, count, precision, size)
         for workload, precision in itertools.product(workloads, precisions)
@@ -91,7 +97,8 @@ def make_plan(given: Options, mode: Mode = "sample") -> Plan:
         for (device, count), size in itertools.product(places, nodes)
     ]
     if not cases:
-        raise BadInput(f"only a PyTorch or Keras model of your own has the style {styles[0]}; see docs/your-model.md")
+        whose = "a PyTorch or Keras model of your own" + ", or an ONNX file in a runtime," * (task == "infer")
+        raise BadInput(f"only {whose} has the style {styles[0]}; see docs/your-model.md")
     if recipe and not any(recipe in case.recipes() for case in cases):
         raise BadInput(f"the recipe {recipe} fits none of the selected cases; `samestep list` shows whose it is")
     plan = Plan(cases, mode, recipe=recipe, **settings)
@@ -99,6 +106,14 @@ def make_plan(given: Options, mode: Mode = "sample") -> Plan:
         named = given["benchmark_compare"]
         raise BadInput(f"run {named} timed none of the selected cases; name another, or select its cases")
     return plan
+
+
+def _check_task(given: Options, task: Task) -> None:
+    """pytest has the options of both."""
+    own, others = (options.INFER, options.RUN) if task == "infer" else (options.RUN, options.INFER)
+    for each in (*others, *options.NODES) if task == "infer" else others:
+        if each not in own and given.get(each.name):
+            raise BadInput(f"{each.flag} is for training" if task == "infer" else f"{each.flag} needs --infer")
 
 
 def choose_places(given: Options) -> Places:
@@ -113,6 +128,10 @@ def _contestants(workload: Workload, frameworks: list[Framework], styles: list[s
         homes = [each for each in frameworks if each.name.partition("@")[0] == original.framework.name]
         wanted = [each for each in OWN_STYLES if each in (styles or OWN_STYLES[: 2 if homes else 1])]
         yield from itertools.product(map(original.within, homes or [original.framework]), wanted)
+    if workload.network.onnx and "original" in (styles or OWN_STYLES):
+        folder = Path(workload.network.onnx.folder)
+        runtimes = (each for each in frameworks if each.manifest.reads_onnx and workload.task == "infer")
+        yield from ((replace(each, mounts=(folder,)), "original") for each in runtimes)
     for framework in frameworks:
         yield from ((framework, each) for each in styles or framework.manifest.styles if each not in OWN_STYLES)
 
@@ -145,9 +164,14 @@ def choose_cluster(given: Options) -> tuple[Settings, list[int]]:
     return cluster, nodes
 
 
-def choose_frameworks(given: Options) -> list[Framework]:
+def choose_frameworks(given: Options, task: Task | None = None) -> list[Framework]:
+    """Those that can't do the task are left out."""
     loaded = [load_framework(choice) for choice in values(given, "framework") or catalog.frameworks()]
-    frameworks = list({(each.folder, each.version): each for each in loaded}.values())
+    able = [each for each in loaded if not task or task in each.manifest.tasks]
+    if not able:
+        does = "predicts; time it with `samestep infer`" if task == "train" else "trains; time it with `samestep run`"
+        raise BadInput(f"{loaded[0].manifest.title} only {does}")
+    frameworks = list({(each.folder, each.version): each for each in able}.values())
     distinct("frameworks", [each.label for each in frameworks])
     # A copy of a framework's folder still has its title, and rows go by titles.
     bundled = [load_framework(name) for name in catalog.frameworks()]

@@ -8,7 +8,7 @@ from samestep import cache
 from samestep.errors import Failed, NoTiming
 from samestep.measure.measuring import Measurement
 from samestep.results.machine import this_machine
-from samestep.results.records import Mode, Result
+from samestep.results.records import SAMPLED, Mode, Result
 from samestep.results.writing import write_whole
 
 
@@ -22,21 +22,26 @@ def take_best(measurement: Measurement, mode: Mode, recipe: str = "") -> Result:
         for name, error in refusals.items():
             if isinstance(error, Failed):
                 raise type(error)(f"recipe {name}: {error}")
-        return _noting(max(results, key=lambda result: result.update_error or 0), refusals)
+        return _noting(max(results, key=lambda result: result.update_error or result.output_error or 0), refusals)
 
-    choice = _choice(measurement)
-    if choice.exists() and choice.read_text() in fitting:
-        return measurement.take(choice.read_text(), mode)
+    if known := remembered(measurement):
+        return measurement.take(known, mode)
     results, refusals = _try_each(measurement, fitting, "sample")
     best = min(results, key=lambda result: (result.noisy, result.training_seconds))
     faulty = any(isinstance(error, Failed) for error in refusals.values())  # a fault is shown on every run
     if not faulty and not any(each.noisy for each in results):
         remember(measurement, best.recipe)
-    return _noting(best if mode == "sample" else measurement.take(best.recipe, mode), refusals)
+    return _noting(best if mode in SAMPLED else measurement.take(best.recipe, mode), refusals)
 
 
 def remember(measurement: Measurement, recipe: str) -> None:
     write_whole(_choice(measurement), recipe.encode())
+
+
+def remembered(measurement: Measurement) -> str:
+    """The winner of an earlier trial, if there was one."""
+    choice = _choice(measurement)
+    return choice.read_text() if choice.exists() and choice.read_text() in measurement.case.recipes() else ""
 
 
 def _choice(measurement: Measurement) -> Path:

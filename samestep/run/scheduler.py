@@ -32,6 +32,7 @@ from samestep.run.launching import check_support, launcher_for
 from samestep.run.memory_advice import advice
 from samestep.run.plan import TRAININGS, Plan
 from samestep.run.recipes import remember, take_best
+from samestep.run.trained import with_serving
 
 
 class Observer:
@@ -122,6 +123,8 @@ class Scheduler:
                     result = take_best(measurement, self.plan.mode, recipe)
                 except OutOfMemory as error:
                     raise Failed(f"{error} at a batch of {case.workload.batch_size:,}; {advice(measurement)}") from None
+                if self.output:
+                    result = with_serving(result, measurement, self.output / f"{case.name}.safetensors")
         except NoTiming as error:
             return _refused(case, error)
         hosts = self.plan.places.cluster.hosts[: case.nodes]
@@ -134,7 +137,7 @@ class Scheduler:
 
     def measurement(self, case: Case, launcher: Launcher) -> Measurement:
         cores = tuple(usable_cores()[: case.threads]) if CAN_PIN and self._on_own_cores(case) else ()
-        return Measurement(case, launcher, self.observer.announce, cores, self.plan.target, self.output)
+        return Measurement(case, launcher, self.observer.announce, cores, self.plan.goals, self.output)
 
     def switch_recipe(self, case: Case, recipe: str) -> bool:
         """Start the case anew with this recipe, if that is another, fits and works, and the user has named none."""

@@ -16,10 +16,13 @@ from samestep.importers.network import Model, Network
 from samestep.launch.launchers import Places
 from samestep.measure.case import Workload
 from samestep.options import Options, counts, distinct, number, values
+from samestep.results.records import Task
 from samestep.results.units import printable
 
 
-def choose_workloads(given: Options, training: bool = False, places: Places | None = None) -> list[Workload]:
+def choose_workloads(
+    given: Options, training: bool = False, places: Places | None = None, task: Task = "train"
+) -> list[Workload]:
     """A timing doesn't depend on which column is the label, but a `training` must not guess it.
 
     Models are imported here, and the users' code runs in `places`.
@@ -28,11 +31,13 @@ def choose_workloads(given: Options, training: bool = False, places: Places | No
     chosen = {os.path.realpath(catalog.models().get(each.lower(), each)): each for each in values(given, "model")}
     models = [load_model(each, packages, places, _announce) for each in chosen.values() or options.DEFAULT_MODELS]
     distinct("models", [model.name for model in models])
-    sizes, seed = counts(given, "batch_size"), _seed(given)
+    sizes, seed, serving = counts(given, "batch_size"), _seed(given), task == "infer"
     workloads, misfits, used = [], [], set()
     for model in models:
         networks = remembered(model.network)
-        for choice, size in itertools.product(values(given, "data") or [_own_data(model)], sizes or [0]):
+        for choice, size in itertools.product(
+            values(given, "data") or [_own_data(model)], [0] if serving else sizes or [0]
+        ):
             try:
                 dataset = model.dataset(choice, given.get("label"), size or model.training.batch_size)
             except Misfit as misfit:
@@ -41,9 +46,8 @@ def choose_workloads(given: Options, training: bool = False, places: Places | No
             if training and dataset.contents.label_doubt:
                 raise BadInput(f"{dataset.name}: {dataset.contents.label_doubt}")
             used |= {model.name, choice}
-            workloads.append(_workload(model, dataset, networks(dataset.contents.schema), size, seed, given))
-            if training:  # for its latency, which is measured only when all the epochs have been spent
-                workloads[-1].network.graph_for(1)
+            workload = _workload(model, dataset, networks(dataset.contents.schema), size, seed, given)
+            workloads += _served(workload, sizes) if serving else [workload]
     for name, choice, complaint in misfits:  # what was asked for by name must be of use
         if choice not in used or (given.get("model") and name not in used):
             raise BadInput(complaint)
@@ -69,15 +73,27 @@ def _workload(model: Model, dataset: Dataset, network: Network, size: int, seed:
             f"{dataset.name} has {count:,} training examples, fewer than a batch of {size:,}; lower --batch-size"
         )
     size = size or min(count, model.training.batch_size)
-    if network.fixed_batch not in (0, size):
-        raise BadInput(
-            f"{model.name} was exported for batches of {network.fixed_batch:,}, not {size:,}; "
-            "keep that size, or export it with a dynamic batch axis"
-        )
     optimizer = replace(optimizer, learning_rate=number(given, "learning_rate", 1e6) or optimizer.learning_rate)
     epochs = max(counts(given, "epochs"), default=0) or model.training.epochs_of(math.ceil(count / size))
-    network.graph_for(size)  # a size that the model can't take is bad input, and not a failed case
-    return Workload(model, dataset, network, optimizer, size, epochs, seed)
+    return _checked(Workload(model, dataset, network, optimizer, size, epochs, seed))
+
+
+def _served(trained: Workload, sizes: list[int]) -> list[Workload]:
+    """A call's examples are drawn at random, so a batch may be larger than the data."""
+    usual = [trained.network.fixed_batch] if trained.network.fixed_batch else options.SERVED_BATCHES
+    return [_checked(replace(trained, batch_size=size, task="infer")) for size in sizes or usual]
+
+
+def _checked(workload: Workload) -> Workload:
+    """A size that the model can't take is bad input, and not a failed case."""
+    network, size = workload.network, workload.batch_size
+    if network.fixed_batch not in (0, size):
+        raise BadInput(
+            f"{workload.model.name} was exported for batches of {network.fixed_batch:,}, not {size:,}; "
+            "keep that size, or export it with a dynamic batch axis"
+        )
+    network.graph_for(size)
+    return workload
 
 
 def _seed(given: Options) -> int:

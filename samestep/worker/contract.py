@@ -42,6 +42,7 @@ class Origin:
     folder: str  # in which their code runs
     loss: str = ""  # as a model file names it; nothing where the model computes its own
     class_axis: int = 1
+    outputs: Sequence[str] = ()  # of an ONNX file: those that the graph has
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +53,7 @@ class Job(Setup):
     optimizer: Optimizer
     batch_size: int  # on this node
     origin: Origin | None = None  # in the OWN_STYLES, whose graph has had no rewrite and only gives names and shapes
+    onnx_file: str = ""  # of the graph and its weights, for a framework whose manifest asks for one
 
     @property
     def shards(self) -> int:
@@ -92,7 +94,7 @@ class Trainer(Protocol):
 
 
 Predictor = Callable[[Tensors], Sequence[Array]]
-"""From a batch in host memory to the graph's outputs there."""
+"""From a batch in host memory to the graph's outputs there, in arrays that no later call changes."""
 
 
 class Adapter(Protocol):

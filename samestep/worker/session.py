@@ -1,4 +1,4 @@
-"""The calls that a worker answers. Every clock in samestep's timings is read here."""
+"""The calls that a worker answers. Every clock in samestep's timings is read here, or in requests.py."""
 
 from __future__ import annotations
 
@@ -12,9 +12,9 @@ import platform
 import re
 import resource
 import time
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +25,6 @@ from samestep.graph.records import Graph, frozen
 from samestep.worker.boot import load_package
 from samestep.worker.contract import (
     Adapter,
-    Array,
     Cluster,
     Engine,
     Importer,
@@ -41,9 +40,8 @@ from samestep.worker.contract import (
 )
 from samestep.worker.cpu_time import cpu_seconds
 from samestep.worker.files import Examples, load_state, load_tensors, save_state, save_tensors, whole_batches
+from samestep.worker.requests import Requests
 from samestep.worker.user_code import Reads
-
-VARIED_BATCHES = 8  # that a predictor's timed calls take in turn
 
 
 class Session:
@@ -51,13 +49,14 @@ class Session:
 
     adapter: Adapter
     setup: Setup
-    make_trainer: MakeTrainer
+    make_trainer: MakeTrainer | None = None  # on several nodes
     trainer: Trainer
     graph: Graph  # the trainer's
     examples: Examples
     steps: int
     predictor: Predictor
     predicted: Graph
+    requests: Requests
     importer: Importer
     imported: object = None  # its origin
     reads: Any = None
@@ -66,7 +65,6 @@ class Session:
         """Import the framework."""
         began, self.setup = time.perf_counter(), Setup(**setup)
         self.adapter = load_package("_samestep_adapter", Path(folder, "adapter.py"))
-        self.make_trainer = self.adapter.trainer
         versions = self.adapter.prepare(self.setup)
         return {
             "seconds": time.perf_counter() - began,
@@ -89,7 +87,9 @@ class Session:
         try:
             if origin != self.imported:
                 self.reads = self.reads or Reads()
-                self.importer = importlib.import_module("_samestep_adapter.importing").Importer(Origin(**origin))
+                self.importer = importlib.import_module("_samestep_adapter.importing").Importer(
+                    Origin(**frozen(origin))
+                )
                 self.imported = origin
             importer, into = self.importer, Path(folder)
             (into / "graph.json").write_text(json.dumps(importer.graph(size or importer.batch_size).to_json()))
@@ -113,9 +113,9 @@ class Session:
         gc.collect()
         task = self._job(**job)
         self.graph, self.examples, self.steps = task.graph, Examples(**examples), 0
-        initial, batches = _stored(self.graph, load_tensors(weights)), self.examples.read(self.graph, np.load(order))
+        initial, batches = self.graph.stored(load_tensors(weights)), self.examples.read(self.graph, np.load(order))
         began = time.perf_counter()
-        self.trainer = self.make_trainer(task, initial, batches)
+        self.trainer = (self.make_trainer or self.adapter.trainer)(task, initial, batches)
         return time.perf_counter() - began
 
     def train(self, start: int, steps: int) -> dict[str, float]:
@@ -142,21 +142,36 @@ class Session:
 
     def load(self, path: str) -> None:
         state = load_state(path)
-        moments = tuple(_stored(self.graph, each) for each in state.moments)
-        self.trainer.load(replace(state, weights=_stored(self.graph, state.weights), moments=moments))
+        moments = tuple(map(self.graph.stored, state.moments))
+        self.trainer.load(replace(state, weights=self.graph.stored(state.weights), moments=moments))
         self.steps = state.steps
 
-    def build_predictor(self, job: dict[str, Any], weights: str) -> None:
-        task = self._job(**job)
+    def build_predictor(self, job: dict[str, Any], weights: str, onnx: bool) -> float:
+        """If `onnx`, the weights are those of an ONNX file of the graph."""
+        for name in ("predictor", "requests"):
+            vars(self).pop(name, None)
+        gc.collect()
+        task, began = replace(self._job(**job), onnx_file=weights if onnx else ""), time.perf_counter()
         self.predicted = task.graph
-        self.predictor = self.adapter.predictor(task, _stored(task.graph, load_tensors(weights)))
+        self.predictor = self.adapter.predictor(task, {} if onnx else task.graph.stored(load_tensors(weights)))
+        return time.perf_counter() - began
+
+    def expect_requests(self, examples: dict[str, Any], rows: list[int] | None) -> None:
+        self.requests = Requests(self.predictor, self.predicted, Examples(**examples), rows)
+
+    def serve(self, seconds: float) -> dict[str, object]:
+        return self.requests.serve(seconds)
+
+    def save_calls(self, path: str) -> None:
+        save_state(path, State({}, tuple(self.requests.take_kept())))
 
     def predict(self, examples: dict[str, Any], path: str, class_axis: int | None) -> dict[str, float]:
         """Stream the examples through the predictor into a file, reading one batch ahead.
 
         Returns the seconds spent computing and waiting for input, after a first batch that may compile.
         """
-        read, batches = self._batches(Examples(**examples))
+        graph, read = self.predicted, partial(Examples(**examples).read, self.predicted)
+        batches = whole_batches(np.arange(examples["count"]), graph.batch_size).reshape(-1, graph.batch_size)
         self.predictor(read(batches[0]))
         outputs, computing, began = [], 0.0, time.perf_counter()
         with ThreadPoolExecutor(1) as reader:
@@ -175,16 +190,6 @@ class Session:
         save_tensors(path, {str(number): each for number, each in enumerate(joined)})
         return {"examples": batches.size, "computing": computing, "waiting": waiting}
 
-    def latencies(self, examples: dict[str, Any], seconds: float) -> list[float]:
-        """The predictor's time for a batch, over about `seconds` after two calls that may compile."""
-        read, numbers = self._batches(Examples(**examples))
-        batches, times = list(map(read, numbers[:VARIED_BATCHES])), list[float]()
-        while len(times) < 5 or (sum(times[2:]) < seconds and len(times) < 1000):
-            batch, began = batches[len(times) % len(batches)], time.perf_counter()
-            self.predictor(batch)
-            times.append(time.perf_counter() - began)
-        return times[2:]
-
     def peak_rss_bytes(self) -> int:
         if platform.system() != "Linux":
             return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
@@ -192,25 +197,10 @@ class Session:
         return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
     def _job(self, graph: dict[str, Any], optimizer: dict[str, Any], batch_size: int, origin: Any) -> Job:
-        record, own = Optimizer(**frozen(optimizer)), origin and Origin(**origin)
+        record, own = Optimizer(**frozen(optimizer)), origin and Origin(**frozen(origin))
         return Job(
             **vars(self.setup), graph=Graph.from_json(graph), optimizer=record, batch_size=batch_size, origin=own
         )
-
-    def _batches(self, examples: Examples) -> tuple[Callable[[Array], Tensors], Array]:
-        """What reads a batch for the predictor, and the numbers of each batch's examples."""
-        graph = self.predicted
-        rows = whole_batches(np.arange(examples.count), graph.batch_size)
-        return lambda batch: examples.read(graph, batch), rows.reshape(-1, graph.batch_size)
-
-
-def _stored(graph: Graph, tensors: Tensors) -> Tensors:
-    return {
-        name: np.asarray((each.apply(array) if each else array).reshape(graph.shape(name)), np.float32, order="C")
-        for name in graph.weights
-        if (array := tensors.get(name)) is not None
-        for each in [graph.arrangements.get(name)]
-    }
 
 
 def _as_in_model(graph: Graph, names: tuple[str, ...], tensors: Tensors) -> Tensors:

@@ -10,6 +10,7 @@ import sys
 import time
 
 import pytest
+from trainers import TRAINERS
 
 from samestep import cache, catalog
 from samestep.launch.cores import usable_cores
@@ -241,7 +242,7 @@ def test_docker_builds_with_buildkit_or_gets_the_fix(samestep, tmp_path, has_bui
 
 def test_no_service_of_compose_waits_for_mxnet_which_arm_lacks():
     text = (catalog.ROOT / "docker/compose.yaml").read_text()
-    assert sorted(re.findall(r"depends_on: { (\w+)", text)) == sorted(catalog.frameworks().keys() - {"mxnet"})
+    assert sorted(re.findall(r"depends_on: { (\w+)", text)) == sorted({*TRAINERS} - {"mxnet"})
 
 
 def test_container_and_python_exclude_each_other(samestep):
@@ -253,6 +254,7 @@ def test_container_and_python_exclude_each_other(samestep):
 @pytest.mark.parametrize("name", catalog.frameworks())
 def test_each_image_times_the_three_models(name, build, with_engine, by_itself, timed, tmp_path):
     build(name)
-    with_engine("run", "--container", "--framework", name, "--threads", "1")
+    command = "run" if name in TRAINERS else "infer"
+    with_engine(command, "--container", "--framework", name, "--threads", "1")
     assert {each["model"] for each in timed(tmp_path)} == {"lr", "lstm", "lenet"}
     assert {each["framework"] for each in by_itself(f"samestep-{name}:cpu")} == {name}

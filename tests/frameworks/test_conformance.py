@@ -1,31 +1,37 @@
 """Every adapter, in every style and recipe, passes the same checks and seeded random graphs on the real framework."""
 
 import os
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 
 import pytest
 from random_graphs import random_problem
 
 from samestep.environments.installing import Environment
+from samestep.errors import Unsupported
 from samestep.launch.cores import usable_cores
 from samestep.launch.local import start_worker
 from samestep.measure.case import Case
 from samestep.run.conformance import Check, checks, workload
 from samestep.run.plan import choose_frameworks
-from samestep.verify.conformance.checks import steps_and_predictions
+from samestep.verify.conformance.checks import predictions, steps_and_predictions
 
 FIRST, COUNT = map(int, os.environ.get("SAMESTEP_RANDOM_GRAPHS", "0,3").split(","))
+LACKING = {("lite", "elementwise"): "Erf", ("lite", "channels-first"): "Pad", ("lite", "channels-last"): "Pad"}
 
 
 def combinations():
     seeds = range(FIRST, FIRST + COUNT)
-    every = checks() + [Check(f"random{seed}", steps_and_predictions, random_problem(seed)) for seed in seeds]
-    for framework in choose_frameworks({}):
-        for style in framework.manifest.styles:
-            like = Case(framework, workload("linear"), style, threads=min(2, len(usable_cores())))
-            ways = [(recipe, check) for check in every for recipe in like.recipes(check.problem.graph)]
-            for recipe, check in sorted(ways, key=lambda way: way[0]):
-                yield pytest.param(like, recipe, check, id=f"{framework.name}-{recipe or style}-{check.name}")
+    for task, run in (("train", steps_and_predictions), ("infer", predictions)):
+        every = checks(task) + [Check(f"random{seed}", run, random_problem(seed)) for seed in seeds]
+        for framework in choose_frameworks({}, task):
+            for style in framework.manifest.styles:
+                if style == "stock" and task != framework.manifest.tasks[0]:
+                    continue  # its predictor has been checked with its trainer
+                like = Case(framework, workload("linear", task), style, threads=min(2, len(usable_cores())))
+                ways = [(recipe, check) for check in every for recipe in like.recipes(check.problem.graph)]
+                for recipe, check in sorted(ways, key=lambda way: way[0]):
+                    name = f"{task}-{framework.name}-{recipe or style}-{check.name}"
+                    yield pytest.param(like, recipe, check, id=name)
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +55,9 @@ def worker_for():
 @pytest.mark.parametrize(("case", "recipe", "check"), list(combinations()))
 def test_adapter_conforms(worker_for, case, recipe, check):
     worker = worker_for(case, recipe)
+    lacking = LACKING.get((recipe, check.name))
     try:
-        check.run(worker, check.problem)
+        with pytest.raises(Unsupported, match=f"has no {lacking}$") if lacking else nullcontext():
+            check.run(worker, check.problem)
     finally:
         print(worker.channel.log.read_text(errors="replace")[-6000:])

@@ -17,9 +17,8 @@ from samestep.verify.conformance.graphs import sketched
 
 def rare_forms(s):
     x = op.reshape(op.tanh(s.linear(s.vectors, 48)), shape=(s.batch, 4, 3, 4))
-    chosen = op.broadcast(
-        op.reshape(op.narrow(s.tags, axis=1, start=0, stop=5), shape=(s.batch, 1, 5, 1)), shape=(s.batch, 4, 5, 4)
-    )
+    tags = op.narrow(op.maximum(s.tags, constant(0)), axis=1, start=0, stop=5)
+    chosen = op.broadcast(op.reshape(tags, shape=(s.batch, 1, 5, 1)), shape=(s.batch, 4, 5, 4))
     many_axes = op.reshape(x, shape=(s.batch, 2, 2, 3, 2, 2))
     halves = {"strides": (2, 2), "pads": ((1, 1), (1, 1)), "output_padding": (1, 1)}
     return s.classifier(

@@ -12,6 +12,7 @@ from samestep.graph import operators as op
 from samestep.graph.optimizer import Optimizer
 from samestep.graph.records import Graph
 from samestep.graph.rewrites import REWRITES, rewritten
+from samestep.graph.rewrites.predicting import frozen
 from samestep.graph.rewriting import for_predicting, for_training, without_dropout
 from samestep.run.conformance import checks, workload
 from samestep.verify.conformance.graphs import sketched
@@ -64,22 +65,25 @@ def test_a_rewrite_changes_the_graph_but_not_what_it_computes(name):
         tensors = problem.own_weights() | problem.examples.read(whole, np.arange(problem.batch_size))
         graph = without_dropout(for_training(whole))
         earlier, new = (rewritten(graph, [*AFTER.get(name, ()), *last]) for last in ([], [name]))
-        if new.nodes == earlier.nodes:
-            continue
-        changed += 1
-        new = Graph.from_json(json.loads(json.dumps(new.to_json())))  # as a worker gets it
-        before, after = evaluating.step(graph, tensors), evaluating.step(new, stored(new, tensors))
-        assert after.loss == pytest.approx(before.loss, rel=1e-7)
-        wanted, actual = before.gradients | before.statistics, as_in_model(new, after.gradients | after.statistics)
-        assert actual.keys() == wanted.keys()
-        for tensor in wanted:
-            np.testing.assert_allclose(actual[tensor], wanted[tensor], rtol=1e-6, atol=1e-9, err_msg=tensor)
+        if new.nodes != earlier.nodes:
+            changed += 1
+            new = Graph.from_json(json.loads(json.dumps(new.to_json())))  # as a worker gets it
+            before, after = evaluating.step(graph, tensors), evaluating.step(new, stored(new, tensors))
+            assert after.loss == pytest.approx(before.loss, rel=1e-7)
+            wanted, actual = before.gradients | before.statistics, as_in_model(new, after.gradients | after.statistics)
+            assert actual.keys() == wanted.keys()
+            for tensor in wanted:
+                np.testing.assert_allclose(actual[tensor], wanted[tensor], rtol=1e-6, atol=1e-9, err_msg=tensor)
 
         graph = for_predicting(whole)
-        new = rewritten(graph, [*AFTER.get(name, ()), name])
-        outputs = zip(evaluating.predict(new, stored(new, tensors)), evaluating.predict(graph, tensors), strict=True)
-        for actual, wanted in outputs:
-            np.testing.assert_allclose(actual, wanted, rtol=1e-6, atol=1e-9)
+        earlier, new = (rewritten(graph, [*AFTER.get(name, ()), *last]) for last in ([], [name]))
+        if new.nodes != earlier.nodes:
+            changed += 1
+            wanted, (fixed, weights) = evaluating.predict(graph, tensors), frozen(new, tensors)
+            for actual, each in zip(evaluating.predict(new, stored(new, tensors)), wanted, strict=True):
+                np.testing.assert_allclose(actual, each, rtol=1e-6, atol=1e-9)
+            for actual, each in zip(evaluating.predict(fixed, tensors | weights), wanted, strict=True):
+                np.testing.assert_allclose(actual, each, atol=1e-5 * np.abs(each).max())  # the weights are float32
     assert changed >= 2
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from PIL import Image
 from safetensors.numpy import load_file, save_file
+from trainers import TRAINERS
 
-from samestep import catalog
 from samestep.errors import BadInput
 from samestep.graph.rewriting import for_predicting
 from samestep.measure.epochs import Schedule
@@ -175,7 +175,7 @@ def test_every_framework_loads_final_weights_to_the_same_predictions(trained, mo
     plan = make_plan({"model": with_weights(model, weights), "style": "tuned", "threads": 1})
     test = plan.cases[0].workload.test
     outputs = {case.framework.name: predictions(case, plan, test) for case in plan.cases}
-    assert outputs.keys() == catalog.frameworks().keys()
+    assert list(outputs) == TRAINERS
     for name, logits in outputs.items():
         np.testing.assert_allclose(logits, outputs["numpy"], atol=1e-4, err_msg=name)
         assert accuracy(logits, np.load(test.files["labels"])) == result.test_accuracy
@@ -215,7 +215,7 @@ def waves():
     return (127.5 + 127 * np.sin(x / (5 + channel) + np.cos(y / 17) * 3)).astype(np.uint8)[None]
 
 
-@pytest.mark.parametrize("framework", catalog.frameworks())
+@pytest.mark.parametrize("framework", TRAINERS)
 def test_the_pretrained_resnet_gives_timms_logits(framework, tmp_path):
     (tmp_path / "few.toml").write_text(
         'source = "synthetic-images"\nexamples = 1\nshape = [224, 224, 3]\nclasses = 1000'

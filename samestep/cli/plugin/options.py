@@ -12,7 +12,7 @@ from samestep.errors import BadInput, unknown
 from samestep.results.saving import PARAMETERS
 from samestep.run.plan import Plan, make_plan
 
-OWN = options.SELECT + options.RUN
+OWN = tuple(dict.fromkeys((*options.SELECT, *options.RUN, options.SERVING, *options.INFER)))
 _TABLE = {
     f"--benchmark-{name}" for name in ("columns", "sort", "group-by", "name", "time-unit", "histogram", "verbose")
 }

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 from samestep.graph.records import Graph
-from samestep.graph.rewrites import layout, lookups, operands, padding, pooling, strides
+from samestep.graph.rewrites import joining, layout, lookups, operands, padding, pooling, predicting, strides
 from samestep.graph.rewrites.batch_last import batch_last
 from samestep.graph.rewrites.depthwise import shifted_depthwise
 from samestep.graph.rewrites.storing import stored_as_read
@@ -16,8 +16,10 @@ REWRITES: dict[str, Callable[[Graph], Graph]] = {
     "channels_first": layout.channels_first,
     "channels_last": layout.channels_last,
     "distinct_tokens": lookups.distinct_tokens,
+    "folded_norms": predicting.folded_norms,
     "folded_pixels": strides.folded_pixels,
     "indices_with_axes": operands.indices_with_axes,
+    "joined_products": joining.joined_products,
     "pool_before_activation": pooling.pool_before_activation,
     "pooled_conv": pooling.pooled_conv,
     "pooled_conv_last": layout.pooled_conv_last,

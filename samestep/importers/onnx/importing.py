@@ -20,6 +20,7 @@ from samestep.importers.onnx.nodes import FLOATS
 from samestep.importers.onnx.reading import DAMAGED, read_model
 from samestep.importers.onnx.translating import opset_of, translated
 from samestep.importers.onnx.weights import Stored, stored_in
+from samestep.worker.contract import Origin
 
 LARGEST_BATCH = 2**28  # elements of one input
 SQUASHINGS = {"softmax": "cross_entropy", "log_softmax": "cross_entropy", "sigmoid": "binary_cross_entropy"}
@@ -58,6 +59,9 @@ def import_onnx(file: Path, sizes: Mapping[str, int], loss: str = "") -> Importe
         fixed_batch=bool(inputs.fixed_batch),
         loss=loss or _loss(graph),
         channels_last=_channels_last(graph.shape(graph.inputs[0])),
+        onnx=Origin(
+            str(file), "", str(file.parent), outputs=tuple(each for each in graph.outputs if each not in BEFORE)
+        ),
         notes=tuple(_notes(model.graph, graph, inputs.fixed_batch)),
     )
 

@@ -112,9 +112,9 @@ class Team:
     def _load(self, path: str) -> None:
         self._results("load", [{"path": _sent(node, path)} for node in self.nodes])
 
-    def _build_predictor(self, job: dict[str, Any], weights: str) -> None:
+    def _build_predictor(self, job: dict[str, Any], weights: str, onnx: bool) -> float:
         """Predictions are the first node's alone."""
-        self._on_first("build_predictor", job=job, weights=_sent(self.nodes[0], weights))
+        return self._on_first("build_predictor", job=job, weights=_sent(self.nodes[0], weights), onnx=onnx)
 
     def _predict(self, examples: Examples, path: str, class_axis: int | None) -> dict[str, float]:
         node = self.nodes[0]
@@ -124,8 +124,15 @@ class Team:
         self._fetch(node, "outputs", Path(path))
         return seconds
 
-    def _latencies(self, examples: Examples, seconds: float) -> list[float]:
-        return self._on_first("latencies", examples=self._examples(self.nodes[0], examples), seconds=seconds)
+    def _expect_requests(self, examples: Examples, rows: list[int] | None) -> None:
+        self._on_first("expect_requests", examples=self._examples(self.nodes[0], examples), rows=rows)
+
+    def _serve(self, seconds: float) -> dict[str, Any]:
+        return self._on_first("serve", seconds=seconds)
+
+    def _save_calls(self, path: str) -> None:
+        self._on_first("save_calls", path=_in_scratch(self.nodes[0], "outputs"))
+        self._fetch(self.nodes[0], "outputs", Path(path))
 
     def _examples(self, node: Node, examples: Examples) -> Examples:
         """On the node, where they stay for later runs. It gets all of them, because each epoch deals them anew."""

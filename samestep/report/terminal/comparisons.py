@@ -42,7 +42,7 @@ def print_comparison(
         if change.verdict != "not selected":
             groups.setdefault(Table([change.case]).heading, []).append(change)
     for heading, group in groups.items():
-        console.print(f"\n{heading}; ms/step")
+        console.print(f"\n{heading}; ms/{group[0].case.unit}")
         console.print(_table(group))
     counts = Counter(change.verdict for change in changes)
     console.print(f"\n{', '.join(f'{count} {verdict}' for verdict, count in counts.most_common())}", style="bold")

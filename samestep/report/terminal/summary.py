@@ -8,6 +8,7 @@ from samestep.compare.baselines import flaws
 from samestep.report.terminal.comparisons import print_comparison, print_gate, print_no_baseline
 from samestep.report.terminal.console import print_failure_hint
 from samestep.report.terminal.datasets import print_data_notes
+from samestep.report.terminal.serving import print_servings
 from samestep.report.terminal.timings import print_timings
 from samestep.report.terminal.trainings import print_trainings
 from samestep.run.engine import FinishedRun
@@ -17,7 +18,10 @@ from samestep.run.plan import Plan
 def print_run(console: Console, plan: Plan, run: FinishedRun) -> None:
     if run.results and plan.mode != "verify":
         print_data_notes(console, (case.workload.dataset for case in plan.cases))
-        print_timings(console, run.results)
+        if plan.mode == "infer":
+            print_servings(console, run.results, plan.goals.max_latency)
+        else:
+            print_timings(console, run.results)
         if plan.mode == "train":
             print_trainings(console, run.results)
         _print_against_baseline(console, run)

@@ -32,12 +32,19 @@ def print_timings(console: Console, results: Sequence[Result]) -> None:
         together, draw = (MOST_PLACES, against_original) if own else (MOST_CELLS // len(table.styles), _table)
         for start in range(0, len(table.places), together):
             console.print(draw(table, table.places[start : start + together], footnotes))
-        noisy = [f"~ {noise_note(lost)}"] if (lost := [each.lost for each in table.timed if each.noisy]) else []
-        for line in ([] if own else _winners(table)) + noisy + _versions(table) + _remarks(table, own):
-            console.print(line)
-        footnotes.print(console)
-        for line in answers(table):
-            console.print(line, style="bold")
+        print_findings(console, table, footnotes)
+
+
+def print_findings(console: Console, table: Table, footnotes: Footnotes) -> None:
+    """What stands below a table."""
+    own = any(style in OWN_STYLES for style in table.styles)
+    noisy = [f"~ {noise_note(lost)}"] if (lost := [each.lost for each in table.timed if each.noisy]) else []
+    bases = [] if own or table.results[0].task == "infer" else _bases(table)
+    for line in ([] if own else _winners(table)) + noisy + _versions(table) + bases + _remarks(table):
+        console.print(line)
+    footnotes.print(console)
+    for line in answers(table):
+        console.print(line, style="bold")
 
 
 def _table(table: Table, places: list[Place], footnotes: Footnotes) -> rich.table.Table:
@@ -100,12 +107,16 @@ def _versions(table: Table) -> list[str]:
     return lines
 
 
-def _remarks(table: Table, own: bool) -> list[str]:
+def _bases(table: Table) -> list[str]:
     against: dict[Place, list[str]] = {}
     for place in table.places:
-        if (base := table.base(place)) and table.ranking(place) and not own:
+        if (base := table.base(place)) and table.ranking(place):
             against.setdefault(base, []).append(str(place))
-    remarks = [f"Speed-up of {', '.join(places)}: against {base}." for base, places in against.items()]
+    return [f"Speed-up of {', '.join(places)}: against {base}." for base, places in against.items()]
+
+
+def _remarks(table: Table) -> list[str]:
+    remarks = []
     for result in table.timed:
         if result.gpu:
             remarks.append(f"GPU: {result.gpu.card}, driver {result.gpu.driver}.")

@@ -23,13 +23,13 @@ def print_trainings(console: Console, results: Sequence[Result]) -> None:
         headings = [f"test\n{score}", "last\nloss", "with\nset-up", "predictions\na second", "latency\nms"]
         shown = make_table(["", "", ""], headings + ([f"time to\n{target:g}"] if target else []))
         for result in table.timed:
-            assert result.curves and result.predictions_per_second and result.latency_seconds
+            assert result.curves
             cells = [
                 f"{result.curves.scores[-1]:.4f}",
                 f"{result.curves.loss[-1]:.4f}",
                 duration(result.curves.seconds[-1] + (result.extraction.seconds if result.extraction else 0)),
-                figure(result.predictions_per_second),
-                milliseconds(result.latency_seconds),
+                figure(result.predictions_per_second) if result.predictions_per_second else "–",
+                milliseconds(result.latency_seconds) if result.latency_seconds else "–",
             ]
             if target:
                 cells.append("never" if result.seconds_to_target is None else duration(result.seconds_to_target))

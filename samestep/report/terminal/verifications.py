@@ -13,10 +13,13 @@ def print_verifications(console: Console, results: Sequence[Result]) -> None:
     for table in tables(results):
         footnotes = Footnotes()
         console.print(f"\n{table.heading}", style="bold")
-        shown = make_table(["", "", "", "version", "", "worst tensor"], ["update error", "allowed"])
+        served = table.results[0].task == "infer"
+        words = ["", "", "", "version", "", "" if served else "worst tensor"]
+        shown = make_table(words, ["output error" if served else "update error", "allowed"])
         for result in table.results:
             if result.status == "ok":
-                evidence = result.worst_tensor, f"{result.update_error:.1e}", f"{result.tolerance:.0e}"
+                error = result.output_error if served else result.update_error
+                evidence = result.worst_tensor, f"{error:.1e}", f"{result.tolerance:.0e}"
                 shown.add_row(*who(result), result.version, "same", *evidence)
             else:
                 shown.add_row(*who(result), "", f"{result.status} {footnotes.mark(result)}")

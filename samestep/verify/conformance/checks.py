@@ -13,7 +13,7 @@ from samestep.launch.worker import Worker
 from samestep.verify.audit import Audit
 from samestep.verify.predictions import output_error
 from samestep.verify.proof import prove
-from samestep.verify.reference import first_steps
+from samestep.verify.reference import Reference, first_steps
 
 MODELS = Path(__file__).with_name("models")
 
@@ -24,11 +24,17 @@ def steps_and_predictions(worker: Worker, problem: Problem) -> None:
     worker.feed(order := np.random.default_rng(0).permutation(problem.order))
     timed, audit = worker.train(0, problem.batches), Audit(worker, proof)
     audit.block(audit.step(order), problem.batches - 1, 100 * timed.seconds, proof.warm.seconds)
+    predictions(worker, problem)
+
+
+def predictions(worker: Worker, problem: Problem) -> None:
+    """A pass of the predictor, with the verification weights."""
 
     def graph_for(size: int) -> Graph:
         return for_predicting(problem.graph_for(size))
 
-    weights, examples = first_steps(proof.reference, 0).weights, replace(problem.examples, count=problem.batch_size + 1)
+    weights = first_steps(Reference(problem, worker.setup.nodes, worker.setup.precision), 0).weights
+    examples = replace(problem.examples, count=problem.batch_size + 1)
     worker.build_predictor(graph_for(problem.batch_size), weights)
     output_error(graph_for, weights, examples, worker.predict(examples).outputs, worker.setup.precision)
 

@@ -14,7 +14,7 @@ from samestep.verify.conformance.checks import steps_and_predictions
 from samestep.verify.proof import prove
 from samestep.verify.reference import Reference, first_steps
 
-FRAMEWORKS = choose_frameworks({})
+FRAMEWORKS = choose_frameworks({}, "train")
 
 WORDY_DATA = 'source = "synthetic-text"\nexamples = 256\ntokens = 16\nvocabulary = 20_000\nclasses = 3\n'
 WORDY_MODEL = """

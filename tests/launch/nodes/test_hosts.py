@@ -6,8 +6,8 @@ import shutil
 import subprocess
 
 import pytest
+from trainers import TRAINERS
 
-from samestep import catalog
 from samestep.errors import BadInput, Failed
 from samestep.launch.nodes.namespaces import SUBNET
 from samestep.run.plan import make_plan
@@ -18,7 +18,7 @@ PATIENCE = 4
 
 @pytest.mark.parametrize(
     "name",
-    [pytest.param(name, marks=[] if name == "numpy" else pytest.mark.exhaustive) for name in catalog.frameworks()],
+    [pytest.param(name, marks=[] if name == "numpy" else pytest.mark.exhaustive) for name in TRAINERS],
 )
 def test_a_run_installs_itself_on_the_hosts_and_times_there(
     hosts, cached_packages, samestep, small_model, tmp_path, name

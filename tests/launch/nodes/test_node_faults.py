@@ -10,6 +10,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from trainers import TRAINERS
 
 from samestep import catalog
 from samestep.errors import Failed
@@ -49,7 +50,7 @@ FAULTS = {
 @pytest.mark.parametrize("fault", FAULTS)
 @pytest.mark.parametrize(
     "name",
-    [pytest.param(name, marks=[] if name == "numpy" else pytest.mark.exhaustive) for name in catalog.frameworks()],
+    [pytest.param(name, marks=[] if name == "numpy" else pytest.mark.exhaustive) for name in TRAINERS],
 )
 def test_a_fault_in_the_middle_of_a_run_names_the_node(started, ended, small_model, name, fault):
     inflict, reason = FAULTS[fault]
