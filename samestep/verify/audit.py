@@ -62,10 +62,12 @@ class Audit:
         step, occurrences = reference.step(before.weights, shares), reference.occurrences(before.weights, shares)
         expected = Expected(step, reference.problem.optimizer, allowed.update, {}, occurrences)
         errors = self._checked(expected.errors(before, after))
-        if max(errors.values(), default=0) > allowed.update:  # only now is it worth learning what rounding explains
+        astray = abs(loss - step.loss) > allowed.loss * max(1, abs(step.loss))
+        if astray or max(errors.values(), default=0) > allowed.update:  # only now learn what rounding explains
             expected = replace(expected, noise=reference.noise(before.weights, shares, step))
             errors = self._checked(expected.errors(before, after))
-        judge(f"after {before.steps:,} steps, on batch {batch + 1:,}", errors, loss, step.loss, allowed)
+        when = f"after {before.steps:,} steps, on batch {batch + 1:,}"
+        judge(when, errors, loss, step.loss, _widened(allowed, 0, expected.loss_blur))
         return after
 
     def block(self, state: State, steps: int, timed_seconds: float, call_seconds: float) -> None:

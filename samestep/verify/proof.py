@@ -85,7 +85,8 @@ def _first_steps(
         )
         expected = Expected(truth.steps[batch], problem.optimizer, allowed.update, truth.noise, occurrences)
         errors, when = expected.errors(before, after), f"in step {number + 1}"
-        loss_error = max(loss_error, judge(when, errors, blocks[-1].loss, expected.step.loss, allowed))
+        blurred = replace(allowed, loss=allowed.loss + expected.loss_blur)
+        loss_error = max(loss_error, judge(when, errors, blocks[-1].loss, expected.step.loss, blurred))
         update_error = max(update_error, *((error, name) for name, error in errors.items()))
         before = replace(after, weights=truth.weights)
     return update_error, loss_error, expected.unchecked(truth.weights)

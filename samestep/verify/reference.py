@@ -24,6 +24,7 @@ from samestep.worker.files import load_tensors, save_tensors
 MAX_FLOPS = 1e11
 """Past this for one step, a verified batch repeats a few examples, and the reference computes each once."""
 FEWEST_EXAMPLES = 4
+LOSS = ""  # among the names of weights
 MASKED = 1e8
 """A number this large is a masked score. Those round alike: disturbed apart, a row of them would overflow softmax."""
 
@@ -100,10 +101,10 @@ class Reference:
         return Step(float(np.mean([each.loss for each in steps])), gradients, statistics)
 
     def noise(self, weights: Tensors, shares: list[Tensors], exact: Step) -> dict[str, float]:
-        """For each gradient and running statistic, how far it moves when every tensor on its way is rounded."""
+        """For the LOSS, each gradient and each running statistic, how far it moves when every tensor is rounded."""
         rounded = self.step(weights, shares, disturbed=True)
         before, after = exact.gradients | exact.statistics, rounded.gradients | rounded.statistics
-        return {name: norm(after[name] - before[name]) for name in before}
+        return {name: norm(after[name] - before[name]) for name in before} | {LOSS: abs(rounded.loss - exact.loss)}
 
     def occurrences(self, weights: Tensors, shares: list[Tensors]) -> Tensors:
         """For each embedding, how often a batch reads each row."""

@@ -11,7 +11,7 @@ from samestep.errors import Failed
 from samestep.graph.evaluating import Step
 from samestep.graph.optimizer import Optimizer, State
 from samestep.graph.records import Array, Tensors
-from samestep.verify.reference import norm
+from samestep.verify.reference import LOSS, norm
 from samestep.verify.tolerance import FORMULA
 
 NOISE_MARGIN = 4  # times what the reference's own disturbance does
@@ -45,6 +45,11 @@ class Expected:
             new = self.step.statistics.get(name, old)
             errors[name] = share(excess(after.weights[name], new, old), self._measure(name, norm(new - old)))
         return errors
+
+    @property
+    def loss_blur(self) -> float:
+        """The share of the loss that rounding explains. Batch norms over a few values multiply it a thousandfold."""
+        return NOISE_MARGIN * self.noise.get(LOSS, 0) / max(1, abs(self.step.loss))
 
     def unchecked(self, weights: Tensors) -> list[str]:
         """The parameters whose gradients are lost in rounding, or truly zero like that of a bias before batch norm."""
