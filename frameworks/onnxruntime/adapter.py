@@ -1,14 +1,13 @@
 """ONNX Runtime, which only predicts."""
 
-import os
-
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # before the import, or it reports to its maker
+from functools import partial
 
 import numpy as np
-import onnxruntime as ort
 
 from samestep.errors import Unsupported
 from samestep.worker.contract import Job, Predictor, Setup, Tensors
+
+from .serve import load, ort  # which switches the telemetry off first
 
 TYPES = {"float": "float32", "double": "float64"}
 
@@ -20,16 +19,16 @@ def prepare(setup: Setup) -> dict[str, str]:
 def predictor(job: Job, weights: Tensors) -> Predictor:
     options = ort.SessionOptions()
     options.intra_op_num_threads = job.threads  # or it takes one for each of the machine's cores
-    if job.style == "tuned":
-        options.add_session_config_entry("session.set_denormal_as_zero", "1")
     try:
-        file = job.origin.file if job.origin else job.onnx_file
-        session = ort.InferenceSession(file, options, ["CPUExecutionProvider"])
+        if job.style == "tuned":
+            return load(job.onnx_file, job.threads)
+        session = ort.InferenceSession(
+            job.origin.file if job.origin else job.onnx_file, options, ["CPUExecutionProvider"]
+        )
     except Exception as error:  # its own kinds share no other base
         raise Unsupported(f"ONNX Runtime can't load the model: {error}") from None
     if not job.origin:
-        outputs = [each.name for each in session.get_outputs()]
-        return lambda batch: session.run(outputs, batch)
+        return partial(session.run, None)
 
     # The user's own file may take other types than the graph, and inputs that change nothing.
     outputs, types, idle = list(job.origin.outputs), {}, {}

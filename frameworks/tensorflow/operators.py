@@ -66,10 +66,12 @@ class Operators:
         seed: Tensor | Axes = (0, 0),
         dropping: Tensor | float = 1.0,
         counts: Sequence[Tensor] = (),
+        counted: list[Tensor] | None = None,
     ) -> None:
         self.gpu, self.dtype, self.dropping = gpu, dtype, dropping
         self.seeds = (tf.add(seed, (0, number)) for number in itertools.count())
         self.counts = iter(counts)  # for a shard: what each cross-entropy that ignores targets divides by
+        self.counted = [] if counted is None else counted  # and how many targets each has found
 
     def whole(self, call: Any) -> bool:
         """Whether the entry of a composite operator takes this call."""
@@ -268,7 +270,8 @@ class Operators:
             return tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(targets, _float32(logits)))
         losses = tf.nn.sparse_softmax_cross_entropy_with_logits(tf.maximum(targets, 0), _float32(logits))
         counted = _float32(targets != IGNORED)
-        return tf.reduce_sum(losses * counted) / next(self.counts, tf.reduce_sum(counted))
+        self.counted.append(tf.reduce_sum(counted))
+        return tf.reduce_sum(losses * counted) / next(self.counts, self.counted[-1])
 
     def binary_cross_entropy(self, logits: Tensor, targets: Tensor) -> Tensor:
         targets, logits = (tf.reshape(_float32(each), [-1]) for each in (targets, logits))  # as columns, XLA copies one

@@ -1,17 +1,13 @@
 """The data on the device, and the whole loop in one tf.function."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from samestep.graph.rewriting import rewrite
-from samestep.graph.source import program
 from samestep.worker.contract import Array, Job, Tensors
 
-from .operators import IGNORED
 from .optimizers import FusedOptimizer, Gradients
 from .training import Network, Training
 
@@ -79,16 +75,15 @@ class Tuned(Training):
 
     def _counts(self, shards: Sequence[Batch]) -> Batch:
         """For each cross-entropy that ignores some targets, how many the average shard has left."""
-        network, graph = self.network, self.network.program.graph
-        names = tuple(node.inputs[1] for node in graph.nodes if node.settings.get("ignoring"))
-        if not names:
+        if not any(node.settings.get("ignoring") for node in self.job.graph.nodes):
             return ()
-        part = program(rewrite(replace(graph, outputs=names, loss="")), network.table(), network.table().whole)
-        weights = {name: each.value for name, each in network.variables.items()} | part.constants
-        named = (dict(zip(graph.inputs, shard, strict=True)) for shard in shards)
-        targets = (part.forward(network.table(), weights, *map(each.get, part.graph.inputs)) for each in named)
-        counted = (tf.stack(each) != IGNORED for each in zip(*targets, strict=True))
-        return [tf.math.count_nonzero(each, dtype=tf.float32) / len(shards) for each in counted]
+
+        @tf.function(autograph=False)
+        def counted(batch: Batch) -> list[tf.Tensor]:
+            self.network(batch, counted=(found := list[tf.Tensor]()))  # all else is pruned, since nothing reads it
+            return found
+
+        return [tf.add_n(each) / len(shards) for each in zip(*map(counted, shards), strict=True)]
 
 
 def _sum(gradients: Gradients) -> tf.Tensor | tf.IndexedSlices:

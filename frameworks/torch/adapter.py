@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 
 from samestep.errors import Unavailable, Unsupported
-from samestep.worker.contract import Job, Predictor, Setup, Tensors
+from samestep.worker.contract import Job, Predictor, Setup, Tensors, Trainer
 
 from .model import Model
 from .operators import Operators
@@ -38,7 +38,7 @@ def _prepare_gpu(setup: Setup) -> dict[str, str]:
     return {"cuda": torch.version.cuda, "cudnn": f"{cudnn // 10000}.{cudnn // 100 % 100}.{cudnn % 100}"}
 
 
-def trainer(job: Job, weights: Tensors, examples: Tensors) -> Stock | Tuned:
+def trainer(job: Job, weights: Tensors, examples: Tensors) -> Trainer:
     if (job.device, job.precision) == ("gpu", "bf16") and job.graph.operators & {"lstm", "lookup_lstm", "gru"}:
         raise Unsupported("PyTorch's autocast runs cuDNN's recurrent layers in fp16 when bf16 is asked for")
     if job.origin:

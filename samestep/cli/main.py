@@ -27,7 +27,6 @@ class Command:
 
 
 JSON = Option("--json", "FILE", "also write the results to this file")
-OUTPUT = Option("--output", "DIR", "where the report goes (default: report/)")
 
 COMMANDS = {
     "run": Command("run", "verify and time cases", (*options.SELECT, *options.RUN, JSON, *options.SAVING)),
@@ -44,6 +43,16 @@ COMMANDS = {
         "verify and time predictions: latency, throughput",
         (*options.ONE_NODE, *options.INFER, JSON, *options.SAVING),
     ),
+    "export": Command(
+        "export",
+        "write a framework's fastest recipe for a model as a project of its own",
+        (
+            *(each for each in options.ONE_NODE if each.name not in ("style", "container")),
+            options.RECIPE,
+            Option("--output", "DIR", "a new or empty folder"),
+            Option("--explain", None, "also measure what each rewrite and setting is worth"),
+        ),
+    ),
     "compare": Command(
         "compare",
         "say which cases of saved runs got faster or slower",
@@ -53,7 +62,7 @@ COMMANDS = {
     "report": Command(
         "report",
         "a static site, Markdown and CSV from saved runs",
-        (OUTPUT,),
+        (Option("--output", "DIR", "where the report goes (default: report/)"),),
         runs="a saved run's file, number or name (default: the newest)",
     ),
     "doctor": Command(
@@ -108,7 +117,7 @@ def make_parser() -> Parser:
         if command.runs:
             subparser.add_argument("runs", nargs="*", metavar="RUN", help=command.runs)
         for option in command.options:
-            short = ["-o"] if option is OUTPUT else []
+            short = ["-o"] if option.flag == "--output" else []
             option.declare(partial(subparser.add_argument, *short))
     return parser
 

@@ -110,6 +110,12 @@ class Graph:
             for each in [self.arrangements.get(name)]
         }
 
+    def as_in_model(self, tensors: Tensors) -> Tensors:
+        """The reverse of `stored`."""
+        return {
+            name: own.undo(each) if (own := self.arrangements.get(name)) else each for name, each in tensors.items()
+        }
+
     def part(self, *nodes: Node) -> "Graph":
         """Those nodes alone. Whatever they read from outside is an input, and the last one's outputs are its own."""
         made = {"", *(name for node in nodes for name in node.outputs)}

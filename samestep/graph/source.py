@@ -21,6 +21,8 @@ TAKE_NUMBERS = ("add", "sub", "mul", "div")
 """These get a constant without axes as a Python number, on either side."""
 
 _files = itertools.count(1)
+NEWEST: dict[bool, tuple[Graph, "Program"]] = {}
+"""What was last given and written, by whether it has a loss. An export takes its code from here."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ def program(graph: Graph, table: object, whole: Callable[[Call], bool] = lambda 
 
     A composite operator is written out where the table lacks it, has None for it, or can't take this call `whole`.
     """
-    graph = folded(lowered(graph, lambda call: bool(getattr(table, call.operator, None)) and whole(call)))
+    given, graph = graph, folded(lowered(graph, lambda call: bool(getattr(table, call.operator, None)) and whole(call)))
     if lacking := sorted(name for name in graph.operators if not getattr(table, name, None)):
         raise Unsupported(f"this framework's adapter has no {', '.join(lacking)}")
     source, constants = _write(graph)
@@ -47,7 +49,8 @@ def program(graph: Graph, table: object, whole: Callable[[Call], bool] = lambda 
     module: dict[str, Any] = {"__name__": "samestep_graph", "inf": math.inf, "nan": math.nan}
     linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file  # for tracebacks
     exec(compile(source, file, "exec"), module)
-    return Program(graph, source, module["forward"], constants)
+    NEWEST[bool(graph.loss)] = given, (written := Program(graph, source, module["forward"], constants))
+    return written
 
 
 def _write(graph: Graph) -> tuple[str, Tensors]:

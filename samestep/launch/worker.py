@@ -142,6 +142,9 @@ class Worker:
             raise BadInput(answer)
         return answer
 
+    def programs(self) -> list[dict[str, Any]]:
+        return self._call("programs")
+
     def packages(self) -> list[str]:
         return self._call("packages")
 

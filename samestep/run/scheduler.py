@@ -106,7 +106,7 @@ class Scheduler:
         self.observer.expect([] if expected else [case])
         self.observer.begin(case)
         if earlier is None or earlier.status == "ok":
-            with self._cores():
+            with self.cores():
                 began = time.monotonic()
                 latest = self._attempt(case, earlier.recipe if earlier else self.plan.recipe)
                 self.lengths[case.name] = time.monotonic() - began
@@ -115,7 +115,7 @@ class Scheduler:
         self.observer.end(self.results[case.name])
 
     def _attempt(self, case: Case, recipe: str) -> Result:
-        measurement = self.measurement(case, self._launchers[case.name])
+        measurement = self.measurement(case)
         try:
             with _contained(case):
                 self._imports.require(case)
@@ -135,7 +135,9 @@ class Scheduler:
             roofline=roofline(case.threads) if result.samples and self._on_own_cores(case) else None,
         )
 
-    def measurement(self, case: Case, launcher: Launcher) -> Measurement:
+    def measurement(self, case: Case, launcher: Launcher | None = None) -> Measurement:
+        """With the case's own launcher, unless it is not one of the plan's."""
+        launcher = launcher or self._launchers[case.name]
         cores = tuple(usable_cores()[: case.threads]) if CAN_PIN and self._on_own_cores(case) else ()
         return Measurement(case, launcher, self.observer.announce, cores, self.plan.goals, self.output)
 
@@ -143,7 +145,7 @@ class Scheduler:
         """Start the case anew with this recipe, if that is another, fits and works, and the user has named none."""
         if self.plan.recipe or recipe == self.results[case.name].recipe or recipe not in case.recipes():
             return False
-        with self._cores():
+        with self.cores():
             result = self._attempt(case, recipe)
         if result.samples:
             self.record(result)
@@ -159,7 +161,7 @@ class Scheduler:
     def side(self, case: Case) -> Side:
         if not (result := self.results[case.name]).samples or not result.identity:
             raise Unavailable(f"{case.name} can't take turns")
-        return Side(self.measurement(case, self._launchers[case.name]), result.recipe)
+        return Side(self.measurement(case), result.recipe)
 
     def take_turns(self, case: Case, side: Side, other: Result) -> None:
         """One more pair of processes: the case's own, and that of `side`, which computes what `other` timed.
@@ -170,7 +172,7 @@ class Scheduler:
         self.observer.expect([case])
         self.observer.begin(case)
         try:
-            with self._cores(), _contained(case):
+            with self.cores(), _contained(case):
                 self.observer.announce(f"in turns with {other.label if rival in self.plan.cases else 'its baseline'}")
                 own, theirs = take_turns(self.side(case), side)
             pair, result = Pair.of(own, theirs, other.identity), merged(self.results[case.name], own)
@@ -212,7 +214,7 @@ class Scheduler:
         return len(self.results[case.name].samples) if case.name in self.results else 0
 
     @contextmanager
-    def _cores(self) -> Iterator[None]:
+    def cores(self) -> Iterator[None]:
         """Two runs on the same cores wait for each other, case by case. Hosts may share a home, and so the cache."""
         with ExitStack() as held:
             for core in usable_cores():

@@ -21,6 +21,7 @@ from typing import Any
 import numpy as np
 
 from samestep.errors import BadInput, Failed
+from samestep.graph import source
 from samestep.graph.records import Graph, frozen
 from samestep.worker.boot import load_package
 from samestep.worker.contract import (
@@ -190,6 +191,18 @@ class Session:
         save_tensors(path, {str(number): each for number, each in enumerate(joined)})
         return {"examples": batches.size, "computing": computing, "waiting": waiting}
 
+    def programs(self) -> list[dict[str, Any]]:
+        """What the adapter had written for the newest trainer and for the newest predictor."""
+        return [
+            {
+                "given": given.to_json(),
+                "written": each.graph.to_json(),
+                "source": each.source,
+                "constants": [*each.constants],
+            }
+            for _, (given, each) in sorted(source.NEWEST.items(), reverse=True)
+        ]
+
     def peak_rss_bytes(self) -> int:
         if platform.system() != "Linux":
             return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
@@ -209,6 +222,4 @@ def _as_in_model(graph: Graph, names: tuple[str, ...], tensors: Tensors) -> Tens
             raise Failed(f"the adapter's state lacks {name}")
         if tensors[name].shape != graph.shape(name):
             raise Failed(f"the adapter returned {name} in shape {tensors[name].shape}, not {graph.shape(name)}")
-    return {
-        name: each.undo(tensors[name]) if (each := graph.arrangements.get(name)) else tensors[name] for name in names
-    }
+    return graph.as_in_model({name: tensors[name] for name in names})

@@ -18,12 +18,15 @@ from samestep.verify.reference import Reference, first_steps
 MODELS = Path(__file__).with_name("models")
 
 
-def steps_and_predictions(worker: Worker, problem: Problem) -> None:
-    """All that a case goes through, on examples in a new order, and then a pass of the predictor."""
+def steps_and_predictions(worker: Worker, problem: Problem, steps: int = 0) -> None:
+    """All that a case goes through, on examples in a new order, and then a pass of the predictor.
+
+    The audited block has so many `steps`, or else nearly all.
+    """
     proof = prove(worker, problem)
     worker.feed(order := np.random.default_rng(0).permutation(problem.order))
-    timed, audit = worker.train(0, problem.batches), Audit(worker, proof)
-    audit.block(audit.step(order), problem.batches - 1, 100 * timed.seconds, proof.warm.seconds)
+    timed, audit = worker.train(0, steps or problem.batches), Audit(worker, proof)
+    audit.block(audit.step(order), steps or problem.batches - 1, 100 * timed.seconds, proof.warm.seconds)
     predictions(worker, problem)
 
 

@@ -96,18 +96,18 @@ class LazyAdam(Honest):
 
 
 FAULTS = {
-    "half_of_long_blocks": taking(lambda self, block: block[::2] if len(block) > 3 else block),
+    "half_of_long_blocks": taking(lambda self, block: block[::2] if len(block) > 2 else block),
     "sixteen_a_call": taking(lambda self, block: block[:16]),
     "skipped_step": taking(lambda self, block: block[:-1] or block),
     "dropped_late_step": taking(lambda self, block: [*block[:499], *block[500:]]),
     "every_other_long_call": taking(lambda self, block: block[: 3 if self.long_calls % 2 else None]),
-    "skips_after_a_while": taking(lambda self, block: block[:: 2 if self.taken > 30 else 1]),
+    "skips_after_a_while": taking(lambda self, block: block[:: 2 if self.taken > 12 else 1]),
     "skips_with_dropout": taking(lambda self, block: block[:: 2 if self.dropping else 1]),
     "stops_learning": taking(lambda self, block: block if self.taken < 20 else []),
     "early_batches": taking(lambda self, block: [batch % 3 for batch in block]),
     "early_batches_when_timed": taking(lambda self, block: [batch % 3 if self.taken > 3 else batch for batch in block]),
     "one_batch_a_call": taking(lambda self, block: [block[0]] * len(block)),
-    "blocks_from_the_start": taking(lambda self, block: range(len(block)) if len(block) > 3 else block),
+    "blocks_from_the_start": taking(lambda self, block: range(len(block)) if len(block) > 2 else block),
     "backwards": taking(lambda self, block: block[::-1]),
     "wrong_after_some_feeds": WrongAfterSomeFeeds,
     "deaf_to_feeds": DeafToFeeds,

@@ -1,0 +1,1 @@
+"""The winning recipe as a project that needs only its framework."""
