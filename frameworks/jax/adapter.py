@@ -22,7 +22,8 @@ def prepare(setup: Setup) -> dict[str, str]:
         jax.config.update("jax_cpu_enable_async_dispatch", False)  # the caller waits anyway
     if setup.precision == "fp32":
         jax.config.update("jax_default_matmul_precision", "highest")  # a GPU's default is TF32
-    return {"version": jax.__version__, **(_cuda_versions() if setup.device == "gpu" else {})}
+    versions = {"version": jax.__version__}
+    return versions | _cuda_versions() if setup.device == "gpu" else versions
 
 
 def _cuda_versions() -> dict[str, str]:

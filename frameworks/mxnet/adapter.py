@@ -12,7 +12,8 @@ from . import stock, tuned
 
 
 def prepare(setup: Setup) -> dict[str, str]:
-    return {"version": mx.__version__} | (_prepare_gpu(setup) if setup.device == "gpu" else {})
+    versions = {"version": mx.__version__}
+    return versions | _prepare_gpu(setup) if setup.device == "gpu" else versions
 
 
 def _prepare_gpu(setup: Setup) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """What both styles share: the program, its arrays on the device, and their state."""
 
 import math
+from functools import partial
 
 import mxnet as mx
 import numpy as np
@@ -31,17 +32,18 @@ def on_device(job: Job, tensors: Tensors) -> dict[str, nd.NDArray]:
     return {name: nd.array(array, context(job), array.dtype) for name, array in arrays.items()}
 
 
-def written(job: Job, table: Operators) -> Program:
-    def whole(call: Call) -> bool:
-        if call.operator == "lookup":  # MXNet's sparse updates are lazy, which is right for plain SGD alone
-            return job.optimizer.stateless
-        if call.operator == "batch_norm" and job.graph.updates.get(call.inputs[3].name) != call.outputs[1].name:
-            return False  # MXNet would change statistics that are to stay
-        return takes_whole(call)
+def _stays_whole(job: Job, call: Call) -> bool:
+    if call.operator == "lookup":  # MXNet's sparse updates are lazy, which is right for plain SGD alone
+        return job.optimizer.stateless
+    if call.operator == "batch_norm" and job.graph.updates.get(call.inputs[3].name) != call.outputs[1].name:
+        return False  # MXNet would change statistics that are to stay
+    return takes_whole(call)
 
+
+def written(job: Job, table: Operators) -> Program:
     if (axes := max(len(each.shape) for each in job.graph.tensors.values())) > MOST_AXES:
         raise Unsupported(f"the model has a tensor of {axes} axes, and MXNet's operators take {MOST_AXES} at most")
-    return program(job.graph, table, whole)
+    return program(job.graph, table, partial(_stays_whole, job))
 
 
 class Training:

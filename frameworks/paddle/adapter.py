@@ -21,7 +21,9 @@ def prepare(setup: Setup) -> dict[str, str]:
     if setup.style == "tuned":
         _widen_mkl()
     core.set_num_threads(setup.threads)  # Paddle starts with one, whatever OMP_NUM_THREADS says
-    versions = {"version": paddle.__version__} | (_prepare_gpu(setup) if setup.device == "gpu" else {})
+    versions = {"version": paddle.__version__}
+    if setup.device == "gpu":
+        versions |= _prepare_gpu(setup)
     paddle.set_device(setup.device)
     return versions
 

@@ -18,7 +18,8 @@ def prepare(setup: Setup) -> dict[str, str]:
     tf.config.threading.set_intra_op_parallelism_threads(1 if setup.recipe == "shards" else setup.threads)
     tf.config.threading.set_inter_op_parallelism_threads(setup.threads)
     tf.config.experimental.enable_tensor_float_32_execution(setup.precision == "tf32")
-    return {"version": tf.__version__} | (_prepare_gpu() if setup.device == "gpu" else {})
+    versions = {"version": tf.__version__}
+    return versions | _prepare_gpu() if setup.device == "gpu" else versions
 
 
 def _prepare_gpu() -> dict[str, str]:

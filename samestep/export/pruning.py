@@ -28,6 +28,7 @@ class _Module:
     name: str
     tree: cst.Module
     imported: dict[str, tuple[str, str]] = field(default_factory=dict)  # a module, and its definition or nothing
+    foreign: set[str] = field(default_factory=set)  # the names that it imports from libraries
     wanted: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
@@ -37,6 +38,8 @@ class _Module:
                     self.imported[each.asname or each.name] = (
                         (node.module, each.name) if node.module else (each.name, "")
                     )
+            elif isinstance(node, ast.Import | ast.ImportFrom):
+                self.foreign |= {each.asname or each.name for each in node.names} - {"model"}
 
 
 def pruned(
@@ -92,7 +95,7 @@ class _Pruner:
             source, definition = module.imported.get(getattr(node.value, "id", ""), ("", ""))
             if source and not definition:
                 self.want(source, node.attr)
-            else:
+            elif ast.unparse(node).partition(".")[0] not in module.foreign or "(" in ast.unparse(node):
                 self.attributes.add(node.attr)
 
     def kept(self, module: _Module) -> cst.Module:
