@@ -29,7 +29,7 @@ def join(setup: Setup, cluster: Cluster) -> MakeTrainer:
 
 def _trainer(job: Job, weights: Tensors, examples: Tensors) -> Trainer:
     tuned = job.style == "tuned"
-    own = (ParallelTuned if tuned else trainer)(job, weights, examples)
+    own: Any = (ParallelTuned if tuned else trainer)(job, weights, examples)
     if any(weight.requires_grad for weight in own.parameters.values()):  # shared tables may be all that there is
         # Every node has the same weights already, and keeps running statistics of its own.
         own.model = DistributedDataParallel(

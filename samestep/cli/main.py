@@ -62,7 +62,13 @@ COMMANDS = {
     "report": Command(
         "report",
         "a static site, Markdown and CSV from saved runs",
-        (Option("--output", "DIR", "where the report goes (default: report/)"),),
+        (
+            Option("--output", "DIR", "where the report goes (default: report/)"),
+            Option("--machine", "RUN=NAME", "include this run, and give its machine a name", repeatable=True),
+            Option(
+                "--price", "NAME=PER_HOUR", "of that machine, for the costs of training and serving", repeatable=True
+            ),
+        ),
         runs="a saved run's file, number or name (default: the newest)",
     ),
     "doctor": Command(
@@ -105,7 +111,7 @@ def make_parser() -> Parser:
     parser = Parser(prog="samestep", description=about, allow_abbrev=False)
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
     for name, command in COMMANDS.items():
-        several = any(option.repeatable for option in command.options)
+        several = not command.runs and any(option.repeatable for option in command.options)
         epilog = (
             "An option that takes names or numbers can be repeated, or given several with commas." if several else ""
         )

@@ -31,7 +31,6 @@ from samestep.measure.case import Case
 from samestep.results.records import Result
 from samestep.results.table import Place
 from samestep.results.units import milliseconds
-from samestep.run.explaining import changes
 
 TEMPLATES = Path(__file__).with_name("templates")
 MADE_UP_BYTES = 2**29
@@ -128,7 +127,7 @@ def _inputs(case: Case) -> dict[str, dict[str, Any]]:
     if workload.network.loss == "cross_entropy" and LABELS in graph.inputs:
         whole = workload.problem.graph_for(workload.batch_size)
         limits[LABELS] = whole.shape(whole.outputs[0])[workload.network.class_axis]
-    inputs = {}
+    inputs: dict[str, dict[str, Any]] = {}
     for name in graph.inputs:
         own = inputs[name] = {"shape": graph.shape(name)[1:], "dtype": graph.tensors[name].dtype}
         if np.load(examples.files[name], mmap_mode="r").dtype == np.uint8:
@@ -159,7 +158,7 @@ def _finish(folder: Path, files: dict[str, str], case: Case, timed: Result, kind
         timed=timed,
         place="the GPU" if timed.device == "gpu" else Place.of(timed),
         ms=milliseconds(timed.step_seconds),
-        changes=[each.about for each in changes(case, timed.recipe)],
+        changes=timed.changes,
         home=original.framework.name if original else "",
         has_labels=bool(case.workload.network.loss),
         python=case.framework.manifest.python,

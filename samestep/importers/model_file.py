@@ -48,6 +48,10 @@ class LayerModel:
     pretrained: Pretrained | None
 
     @property
+    def place(self) -> str:
+        return self.file.name
+
+    @property
     def regression(self) -> bool:
         return self.loss not in CLASS_LOSSES
 

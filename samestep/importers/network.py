@@ -21,6 +21,10 @@ class Model(Protocol):
     def file(self) -> Path: ...
 
     @property
+    def place(self) -> str:
+        """Its file's name, and any function's."""
+
+    @property
     def about(self) -> str: ...
 
     @property

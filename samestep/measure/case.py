@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import load_file
 
+from samestep import catalog
 from samestep.cache import digest
 from samestep.data.dataset import Dataset
 from samestep.environments.manifest import Framework
@@ -110,12 +111,18 @@ class Case:
 
     def blank_result(self) -> Result:
         workload, timed, trains = self.workload, self.workload.timed_graph, self.workload.task == "train"
+        model, original = workload.model, workload.network.original
+        source = "" if model.file.is_relative_to(catalog.ROOT / "models") else model.place
+        source = model.file.name if source and model.file.suffix.lower() == ".toml" else source
+        packages = original.framework.packages if original else ()
         return Result(
             task=workload.task,
             framework=self.framework.name,
             title=self.framework.manifest.title,
             asked_version=self.framework.version,
             model=workload.model.name,
+            model_source=source,
+            added_packages=[each for each in packages if "://" not in each],
             data=workload.dataset.name,
             style=self.style,
             device=self.device,

@@ -66,7 +66,7 @@ class Live:
 
     started: Started
     wake: Callable[[], None]  # unclocked work, for a worker that has been stopped
-    round: Callable[[], float]  # gives seconds per step or call
+    round: Callable[[], None]
     take_enough: Callable[[], None]  # rounds for a plain sample
     result: Callable[[], Result]  # with the rounds so far, if they pass the audit. There are no more after it
 

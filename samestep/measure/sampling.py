@@ -14,6 +14,7 @@ from samestep.results.records import Fields
 ROUND_SECONDS = 0.15
 FEWEST_ROUNDS = 3
 BUDGETS = {"cpu": (0.75, 25), "gpu": (1.5, 300)}  # seconds and rounds; a card's counters need over a second
+NEGLIGIBLE = 0.01  # of a round, as the cost of its call
 SILENT_SECONDS = 60
 SLOW_STEP_SECONDS = 0.5  # beside this, no framework's cost per call matters
 
@@ -92,35 +93,36 @@ class Rounds:
 
     def __init__(self, walk: Walk, warm: Timed, seconds: float = ROUND_SECONDS) -> None:
         """`warm` is the last verified step, and `seconds` about how long a round is to be."""
-        self.walk, self.sample = walk, Sample([], [])
+        self.walk, self.blocks = walk, list[Timed]()
         self.single, self.steps = walk.block_length(warm, seconds)
 
-    def take(self) -> float:
-        """One more round, and its seconds per step."""
+    @property
+    def sample(self) -> Sample:
+        """In seconds per step over an epoch, which pays once for what a call costs beside its steps."""
+        costs = ((each, self._per_call(each)) for each in self.blocks)
+        return Sample(
+            [(each.seconds - cost) / each.steps + cost / self.walk.batches for each, cost in costs], self.blocks
+        )
+
+    def take(self) -> None:
         with self.walk.watching():
-            block = self.walk.block(self.steps)
-        self.sample.blocks.append(block)
-        self.sample.step_seconds.append(self._projected(block))
-        return self.sample.step_seconds[-1]
+            self.blocks.append(block := self.walk.block(self.steps))
+        # A call that was cold or disturbed would make every round look faster than it is, so the quickest counts.
+        if self._per_call(block) > NEGLIGIBLE * block.seconds:
+            self.single = min(self.single, self.walk.block(1).seconds)
 
     def take_enough(self) -> None:
         """A plain sample."""
-        seconds, most = BUDGETS[self.walk.worker.setup.device]
-        blocks = self.sample.blocks
+        (seconds, most), blocks = BUDGETS[self.walk.worker.setup.device], self.blocks
         while len(blocks) < FEWEST_ROUNDS or (sum(each.seconds for each in blocks) < seconds and len(blocks) < most):
             self.take()
 
     def wake(self) -> None:
-        """After another process has had the cores: refill their caches, and time a call again."""
+        """After another process has had the cores, a step refills their caches."""
         if self.single < SLOW_STEP_SECONDS:
             self.walk.block(1)
-            if self.steps < self.walk.batches:  # an old reading's error would bias every round alike
-                self.single = self.walk.block(1).seconds
 
-    def _projected(self, block: Timed) -> float:
-        """Seconds per step over an epoch, which pays once for what a call costs beside its steps."""
+    def _per_call(self, block: Timed) -> float:
         if block.steps in (1, self.walk.batches):
-            return block.seconds / block.steps
-        per_call = max(0, self.single - (block.seconds - self.single) / (block.steps - 1))
-        per_call = min(per_call, block.seconds / 2)  # a disturbed `single` must not make a round look free
-        return (block.seconds - per_call) / block.steps + per_call / self.walk.batches
+            return 0
+        return min(max(0, self.single - (block.seconds - self.single) / (block.steps - 1)), block.seconds / 2)

@@ -57,14 +57,13 @@ class Serving:
         self.worker.serve(0 if self._warm else self.round_seconds)
         self._warm = True
 
-    def round(self) -> float:
-        """The median seconds of its calls."""
+    def round(self) -> None:
+        """Its figure is the median of its calls."""
         with self.watch.round():
             block, latencies = self.worker.serve(self.round_seconds)
         self.latencies += latencies
         self.sample.blocks.append(block)
         self.sample.step_seconds.append(statistics.median(latencies))
-        return self.sample.step_seconds[-1]
 
     def take_enough(self, goals: Goals) -> None:
         self.wake()

@@ -87,26 +87,31 @@ class Series:
     dashed: bool = False
 
 
+def _label(tick: float) -> str:
+    return f"{tick / 1e6:g}M" if tick >= 1e6 else f"{tick / 1e3:g}k" if tick >= 1e4 else f"{tick:,g}"
+
+
 @dataclass(frozen=True)
 class Axis:
     """Reaches from its first tick to its last."""
 
+    name: str
     ticks: dict[float, str]
     warp: Callable[[float], float] = float
 
     @classmethod
-    def linear(cls, values: Sequence[float], whole: bool = False) -> "Axis":
+    def linear(cls, name: str, values: Sequence[float], whole: bool = False) -> "Axis":
         ends = values if min(values) < max(values) else [0, *values]
         ticks = MaxNLocator(4, steps=[1, 2, 5, 10], integer=whole).tick_values(min(ends), max(ends))
-        return cls({float(tick): f"{tick:,g}" for tick in ticks})
+        return cls(name, {float(tick): _label(tick) for tick in ticks})
 
     @classmethod
-    def logarithmic(cls, values: Sequence[float]) -> "Axis":
+    def logarithmic(cls, name: str, values: Sequence[float]) -> "Axis":
         low, high = min(values), max(values)
         steps = (1, 1.5, 2, 3, 5, 7) if high < 6 * low else (1, 2, 5) if high < 60 * low else (1,)
         ticks = [float(tick) for tick in LogLocator(subs=steps, numticks=99).tick_values(low / 10, high * 10)]
         first, last = max(tick for tick in ticks if tick <= low), min(tick for tick in ticks if tick >= high)
-        return cls({tick: f"{tick:,g}" for tick in ticks if first <= tick <= last}, math.log)
+        return cls(name, {tick: _label(tick) for tick in ticks if first <= tick <= last}, math.log)
 
     def share(self, value: float) -> float:
         first, last = self.warp(min(self.ticks)), self.warp(max(self.ticks))
@@ -122,12 +127,12 @@ class Lines:
     up: Axis
 
     kind: ClassVar = "lines"
-    left: ClassVar = 42
+    left: ClassVar = 58
     pitch: ClassVar = 13
 
     @cached_property
     def right(self) -> int:
-        return WIDTH - 24 - _room([series.name for series in self.series], 6.3)
+        return WIDTH - 34 - _room([series.name for series in self.series], 6.3)
 
     @property
     def bottom(self) -> int:
@@ -135,7 +140,7 @@ class Lines:
 
     @property
     def height(self) -> int:
-        return self.bottom + 26
+        return self.bottom + 42
 
     def x(self, value: float) -> float:
         return round(self.left + self.across.share(value) * (self.right - self.left), 1)
@@ -160,4 +165,8 @@ Panel = Bars | Lines
 
 def reach(series: Sequence[Series]) -> list[float]:
     """The values that an upright axis must hold."""
-    return [end for each in series for point in each.points for end in (point.y.low, point.y.high)]
+    return [end for each in series for point in each.points for end in _ends(point.y)]
+
+
+def _ends(estimate: Estimate) -> tuple[float, ...]:
+    return (estimate.value,) if estimate.noisy else (estimate.low, estimate.high)

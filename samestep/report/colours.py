@@ -1,5 +1,6 @@
 """One colour for each framework, mostly from Okabe and Ito's palette for colour-blind readers."""
 
+import math
 import zlib
 
 _BUNDLED = {
@@ -15,5 +16,8 @@ _BUNDLED = {
 _OTHERS = "#000000", "#777777", "#999933"
 
 
-def colour(framework: str) -> str:
-    return _BUNDLED.get(framework) or _OTHERS[zlib.crc32(framework.encode()) % len(_OTHERS)]
+def colour(framework: str, variant: int = 0) -> str:
+    """Further versions of a framework are lighter and darker in turn."""
+    own = _BUNDLED.get(framework) or _OTHERS[zlib.crc32(framework.encode()) % len(_OTHERS)]
+    towards, share = 255 * (variant % 2), 1 - 0.55 ** math.ceil(variant / 2)
+    return "#" + "".join(f"{round(each + share * (towards - each)):02X}" for each in bytes.fromhex(own[1:]))

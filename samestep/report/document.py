@@ -11,7 +11,7 @@ from samestep.report.charts import Panel
 class Span:
     text: str
     anchor: str = ""  # of a case's evidence
-    look: Literal["", "strong", "faint"] = ""
+    look: Literal["", "strong", "faint", "code"] = ""
     paint: str = ""  # a framework's colour
 
 
@@ -34,6 +34,7 @@ class Figure:
     title: str
     caption: str
     panels: Sequence[Panel]
+    slides: bool = False  # each panel also gets a file of its own
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class Listing:
 
     title: str
     sources: Sequence[tuple[Span, str]]
+    language: str = "python"
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ class Section:
     cards: Sequence[Card] = ()
     figure: Figure | None = None
     tables: Sequence[Table] = ()
-    folded: bool = False  # the tables, where the figure says the same
+    folded: bool = False  # the tables, where they are for looking up
     listings: Sequence[Listing] = ()
 
     @property

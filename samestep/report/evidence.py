@@ -1,18 +1,18 @@
 """What stands behind a number: the proof, the rounds, the versions, the machine and the command."""
 
-import shlex
-
 from samestep.compare.intervals import step_time
+from samestep.report.commands import command, export_command
 from samestep.report.document import Evidence
 from samestep.report.parts import span_of
 from samestep.report.sections.measures import MEASURES, start_up
 from samestep.report.sections.runs import when
+from samestep.report.sections.serving import tails
 from samestep.report.sections.trainings import outcome
 from samestep.report.sheets import Entry
 from samestep.results.privacy import scrub
 from samestep.results.records import Result
 from samestep.results.table import Table
-from samestep.results.units import duration, figure, milliseconds, noise_note, plural, size
+from samestep.results.units import duration, figure, milliseconds, plural, size
 
 
 def evidence(entry: Entry) -> Evidence:
@@ -21,6 +21,10 @@ def evidence(entry: Entry) -> Evidence:
     facts = _timing(result) | _costs(result) if result.samples else {result.status.capitalize(): scrub(result.reason)}
     facts |= outcome(entry) | {
         "Recipe": f"{result.recipe}: {result.recipe_about}" if result.recipe else "",
+        "What it does": " ".join(f"{each}." for each in result.changes),
+        "To get its code": export_command(result) if result.recipe and result.samples else "",
+        "Caution": " ".join(entry.cautions),
+        "Notes": " ".join(map(scrub, result.notes)),
         "Versions": ", ".join(f"{name} {version}" for name, version in versions.items() if version),
         "Image": result.image,
         "Machine": ": ".join(filter(None, [entry.machine, str(run.machine)])),
@@ -29,20 +33,26 @@ def evidence(entry: Entry) -> Evidence:
         "Run": when(run),
     }
     stated = {name: fact for name, fact in facts.items() if fact}
-    return Evidence(entry.anchor, f"{entry.who}, {entry.where}", Table([result]).heading, stated, command(entry))
+    return Evidence(
+        entry.anchor, f"{entry.who}, {entry.where}", Table([result]).heading, stated, command(result, run.header.mode)
+    )
 
 
 def _timing(result: Result) -> dict[str, str]:
     how = "projected" if result.projected else "measured"
     rounds = "; ".join(", ".join(map(milliseconds, process)) for process in result.quiet_samples)
     processes = "1 process" if len(result.quiet_samples) == 1 else f"{len(result.quiet_samples)} processes"
+    interval, each = span_of(step_time(result), milliseconds), plural(result.steps_per_round, result.unit)
     facts = {
-        "Step": f"{milliseconds(result.step_seconds)} ms (95% interval {span_of(step_time(result), milliseconds)})",
-        "Noise": noise_note([result.lost]) if result.noisy else "",
-        "Training": f"{duration(result.training_seconds)} for {plural(result.epochs, 'epoch')}, {how}",
+        result.unit.capitalize(): f"{milliseconds(result.step_seconds)} ms (95% interval {interval})",
+        **(
+            {"Tail": f"{tails(result)}, of {plural(result.calls, 'call')}"}
+            if result.task == "infer"
+            else {"Training": f"{duration(result.training_seconds)} for {plural(result.epochs, 'epoch')}, {how}"}
+        ),
         "Verification": _proof(result),
-        "Rounds": f"{plural(len(result.rounds), 'round')} of {plural(result.steps_per_round, 'step')} in {processes}",
-        "Rounds, ms a step": rounds,
+        "Rounds": f"{plural(len(result.rounds), 'round')} of {each} in {processes}",
+        f"Rounds, ms a {result.unit}": rounds,
     }
     if stage := result.extraction:
         how = "projected" if stage.projected else "measured"
@@ -53,6 +63,7 @@ def _timing(result: Result) -> dict[str, str]:
 def _proof(result: Result) -> str:
     errors = {
         "update error": result.update_error,
+        "output error": result.output_error,
         "tolerance": result.tolerance,
         "loss error": result.loss_error,
     }
@@ -70,15 +81,3 @@ def _costs(result: Result) -> dict[str, str]:
     if result.install_bytes is not None and result.install_seconds is not None:
         facts["Installation"] = f"{size(result.install_bytes)} in {duration(result.install_seconds)}"
     return facts
-
-
-def command(entry: Entry) -> str:
-    """Runs hold no paths, so a user's own framework, model or data appears by name, in the place of its path."""
-    result, mode = entry.result, entry.run.header.mode
-    names = "model", "data", "style", "device", "threads", "precision", "batch_size", "epochs", "recipe"
-    settings = {"framework": result.label} | {name: getattr(result, name) for name in names}
-    settings |= {name: count for name, count in (("nodes", result.nodes), ("repeat", len(result.samples))) if count > 1}
-    settings |= {"link": result.link if result.nodes > 1 else "", "target": result.target}
-    words = [f"--{name.replace('_', '-')}={value}" for name, value in settings.items() if value]
-    words += [flag for flag, used in (("--full", mode == "full"), ("--container", result.image)) if used]
-    return shlex.join(["samestep", "train" if mode == "train" else "run", *words])

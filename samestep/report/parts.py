@@ -1,6 +1,8 @@
 """Cells, tables and panels that several sections are made of."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 from samestep.compare.intervals import Estimate
 from samestep.report.charts import Bar, Bars, Group
@@ -8,10 +10,11 @@ from samestep.report.document import Line, Span, Table
 from samestep.report.sheets import Entry, Sheet, grouped
 from samestep.results.privacy import scrub
 from samestep.results.table import Place
-from samestep.results.units import figure
+from samestep.results.units import figure, noise_note
 from samestep.worker.contract import OWN_STYLES
 
 KEY = "Solid bars are tuned, faint ones stock."
+WHISKERS = "Two cases tie where their whiskers overlap, unless they were timed in turns."
 
 
 def times(value: float) -> str:
@@ -29,6 +32,30 @@ def margin(estimate: Estimate) -> str:
 
 def named(entry: Entry) -> Span:
     return Span(entry.name, paint=entry.paint)
+
+
+def remarks(sheet: Sheet) -> list[str]:
+    """What a reader of its table should know."""
+    found, results = [], [entry.result for entry in sheet.entries]
+    for result in results:
+        if result.extraction:
+            found.append("The body is frozen, so the times are of whole trainings, with its one pass for features.")
+        if result.nodes > 1 and result.link:
+            found.append(f"The nodes are emulated on one machine (link: {result.link}).")
+        found += result.notes
+    if lost := [result.lost for result in results if result.noisy]:
+        found.append(noise_note(lost))
+    return [scrub(remark) for remark in dict.fromkeys([*found, *cautions(sheet)])]
+
+
+def cautions(sheet: Sheet) -> list[str]:
+    """What makes the timings that are ranked doubtful."""
+    found = (each for entry in sheet.timed if not entry.result.noisy for each in entry.cautions)
+    return list(filter(None, dict.fromkeys([*found, sheet.mixed])))
+
+
+def listed(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def gain_cell(gain: Estimate, entry: Entry) -> Line:
@@ -90,4 +117,6 @@ def bar_panels(sheets: Sequence[Sheet], bar: Callable[[Sheet, Entry], Bar | None
 def styled_bar(entry: Entry, estimate: Estimate, text: str) -> Bar:
     style = entry.result.style
     words = [text, *[style] * (style in OWN_STYLES), *["noisy"] * estimate.noisy]
+    # Two 95% intervals can overlap where that of their ratio leaves out 1. Narrowed so, they agree with it.
+    estimate = replace(estimate, error=0 if estimate.noisy else estimate.error / math.sqrt(2))
     return Bar(estimate, " ".join(words), entry.anchor, pale=style != "tuned")

@@ -1,6 +1,8 @@
 """Merges runs. A sheet holds what may be ranked together: one workload on one machine."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+import itertools
+import re
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
@@ -10,10 +12,11 @@ from samestep.cache import digest
 from samestep.compare.intervals import Estimate, ratio, step_time, training_time
 from samestep.errors import BadInput
 from samestep.report.colours import colour
+from samestep.results.privacy import scrub
 from samestep.results.records import Result
 from samestep.results.runs import Run
 from samestep.results.table import Place, Table, tables
-from samestep.results.units import duration, milliseconds, plural
+from samestep.results.units import duration, milliseconds, noise_note, plural, shortened
 
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
@@ -37,6 +40,7 @@ class Entry:
     result: Result
     run: Run
     machine: str
+    variant: int = 0  # among the versions and interpreters of its framework
 
     @cached_property
     def anchor(self) -> str:
@@ -53,7 +57,7 @@ class Entry:
 
     @property
     def paint(self) -> str:
-        own = colour(self.result.framework)
+        own = colour(self.result.framework.partition("@")[0], self.variant)
         return "currentColor" if own == "#000000" else own  # black would vanish on a dark page
 
     @cached_property
@@ -69,9 +73,28 @@ class Entry:
         """What cases are ranked by. Behind a frozen body, a step is a small part of the work."""
         return (training_time if self.result.extraction else step_time)(self.result)
 
+    def over(self, other: "Entry") -> Estimate:
+        """Its time over the other's, from their turns where they took any."""
+        if self.result.turns and self.result.turns_with(other.result):
+            return ratio(self.result, other.result)
+        if other.result.turns and other.result.turns_with(self.result):
+            return Estimate(1) / ratio(other.result, self.result)
+        return self.cost / other.cost
+
+    @property
+    def cautions(self) -> list[str]:
+        """What makes its timing doubtful."""
+        result = self.result
+        found = {
+            noise_note([result.lost]): result.noisy,
+            "Another program used the GPU meanwhile, which can slow a case.": result.gpu and result.gpu.shared,
+            "Cores weren't pinned, so only the thread settings limited a case.": not result.pinned,
+        }
+        return [text for text, holds in found.items() if holds] + list(map(scrub, self.run.header.notes))
+
     def ties_with(self, best: "Entry") -> bool:
         """Whether it can't be shown to be slower. What is too noisy to rank ties with nothing."""
-        return not self.result.noisy and ratio(self.result, best.result).low <= 1
+        return not self.result.noisy and self.over(best).low <= 1
 
     def show(self, seconds: float) -> str:
         """A cost, in its unit."""
@@ -95,6 +118,21 @@ class Sheet:
     def workload(self) -> tuple[str, str, int, str, str, int]:
         first = self.first
         return first.model, first.data, first.batch_size, first.precision, first.digest, first.epochs
+
+    @property
+    def serves(self) -> bool:
+        return self.first.task == "infer"
+
+    @property
+    def details(self) -> str:
+        first = self.first
+        parts = [self.machine, "serving" * self.serves, first.data, f"batch {first.batch_size:,}", first.precision]
+        return " · ".join(filter(None, parts))
+
+    @cached_property
+    def mixed(self) -> str:
+        runs = len({entry.run.datetime for entry in self.timed})
+        return f"These come from {runs} runs. The intervals don't cover the machine's drift between them." * (runs > 1)
 
     @property
     def title(self) -> str:
@@ -143,10 +181,12 @@ class Sheet:
         return [max(places, key=rank) for places in grouped(alone, lambda place: place.device).values()]
 
     def captions(self, where: str) -> tuple[str, str]:
-        """A panel's title and subtitle."""
+        """A panel's title and subtitle. Long names are cut, so that what follows them shows."""
         first = self.first
-        details = [self.machine, first.data, f"batch {first.batch_size:,}", first.precision]
-        return f"{first.model} · {where}", " · ".join(filter(None, details))
+        names = [shortened(each, 17) for each in (self.machine, first.data)]
+        details = [*names, f"batch {first.batch_size:,}", first.precision]
+        title = [shortened(first.model, 20), "serving" * self.serves, where]
+        return " · ".join(filter(None, title)), " · ".join(filter(None, details))
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,6 +197,7 @@ class Bench:
     card: str
     runs: list[Run]
     entries: list[Entry]
+    price: float | None = None  # for an hour
 
     @property
     def hardware(self) -> str:
@@ -187,18 +228,22 @@ class Collection:
     benches: list[Bench]
 
     @classmethod
-    def of(cls, runs: Sequence[Run]) -> "Collection":
+    def of(cls, runs: Sequence[Run], names: Mapping[str, str], prices: Mapping[str, float]) -> "Collection":
+        """`names` are the machines' own, by the `datetime` of one of their runs. `prices` go by those names."""
         for run in runs:
             _check(run)
         ordered = sorted({(run.machine.identity, run.datetime): run for run in runs}.values(), key=started)
-        # A machine's identity leaves out its GPU, and a run on the CPU alone doesn't name it.
-        cards = {run.machine.identity: _card(run) for run in ordered if _card(run)}
-        machines = grouped(ordered, lambda run: (run.machine.identity, _card(run) or cards.get(run.machine.identity)))
+        labels = grouped(
+            dict.fromkeys(result.label for run in ordered for result in run.results),
+            lambda label: re.split("[=@]", label)[0],
+        )
+        variants = {label: number for own in labels.values() for number, label in enumerate(own)}
         benches = []
-        for number, ((_, card), own) in enumerate(machines.items(), start=1):
-            name = f"machine {number}" if len(machines) > 1 else ""
-            entries = [Entry(result, run, name) for run in own for result in run.results]
-            benches.append(Bench(name, card or "", own, entries))
+        for name, own in _machines(ordered, names).items():
+            entries = [Entry(result, run, name, variants[result.label]) for run in own for result in run.results]
+            benches.append(Bench(name, next(filter(None, map(_card, own)), ""), own, entries, prices.get(name)))
+        for name in prices.keys() - {each.name for each in benches}:
+            raise BadInput(f"--price is for a machine called {name!r}, and none is; add --machine RUN={name}")
         return cls(benches)
 
     @property
@@ -207,8 +252,9 @@ class Collection:
 
     @cached_property
     def sheets(self) -> list[Sheet]:
-        """A workload's machines follow each other."""
-        return _by_workload(sheet for bench in self.benches for sheet in _timings(bench))
+        """The user's own models come first, and a workload's machines follow each other."""
+        sheets = [sheet for bench in self.benches for sheet in _timings(bench)]
+        return _by_workload(sorted(sheets, key=lambda sheet: "original" not in sheet.table.styles))
 
     @property
     def trainings(self) -> list[Sheet]:
@@ -222,8 +268,28 @@ class Collection:
         untimed = sum(len(sheet.entries) for sheet in self.sheets) - timed
         counts = plural(timed, "verified timing") + (f" and {plural(untimed, 'case')} without one" if untimed else "")
         days = " to ".join(dict.fromkeys(f"{end(map(started, runs)):%Y-%m-%d}" for end in (min, max)))
-        machines = [f"{bench.name.capitalize() or 'Machine'}: {bench.hardware}" for bench in self.benches]
+        machines = [f"{bench.name or 'Machine'}: {bench.hardware}" for bench in self.benches]
         return [*machines, f"{counts}, from {plural(len(runs), 'run')}, {days}"]
+
+
+def _machines(runs: list[Run], names: Mapping[str, str]) -> dict[str, list[Run]]:
+    """Runs on like hardware are one machine, unless they were given different names. A lone one needs no name."""
+    # A machine's identity leaves out its GPU, and a run on the CPU alone doesn't name it.
+    cards = {run.machine.identity: _card(run) for run in runs if _card(run)}
+    alike = grouped(runs, lambda run: (run.machine.identity, _card(run) or cards.get(run.machine.identity, "")))
+    machines: dict[str, list[Run]] = {}
+    for (_, card), own in alike.items():
+        given = {names[run.datetime] for run in own if run.datetime in names}
+        if len(given) > 1 and any(run.datetime not in names for run in own):
+            raise BadInput(f"{' and '.join(sorted(given))} have the same hardware, so name every run on it")
+        usual = (card or own[0].machine.processor.partition(" (")[0]) * (len(alike) > 1)
+        numbered = (f"{usual} #{number}".removesuffix(" #1") for number in itertools.count(1))
+        usual = min(given) if given else next(each for each in numbered if each not in {*machines, *names.values()})
+        for name in given & machines.keys():
+            raise BadInput(f"the runs that are called {name!r} have different hardware; give each its own name")
+        for run in own:
+            machines.setdefault(names.get(run.datetime, usual), []).append(run)
+    return machines
 
 
 def _timings(bench: Bench) -> list[Sheet]:

@@ -5,7 +5,7 @@ import io
 from collections.abc import Sequence
 
 from samestep.compare.intervals import step_time
-from samestep.report.evidence import command
+from samestep.report.commands import command
 from samestep.report.sheets import Entry
 from samestep.results.privacy import scrub
 from samestep.results.writing import as_cell
@@ -37,9 +37,10 @@ _OTHERS = (
         "latency_seconds",
     ),
 )
+_SERVING = "task", "p95_seconds", "p99_seconds", "calls", "first_answer_seconds", "output_error"
 _COLUMNS = (
     *("run", "machine", "hardware", *_CASE, "status", "reason", *_TIMING, "processes", "rounds", *_OTHERS),
-    *(*(f"gpu_{name}" for name in _GPU), "evidence", "command"),
+    *(*(f"gpu_{name}" for name in _GPU), "evidence", "command", *_SERVING, "notes"),
 )
 
 
@@ -55,7 +56,13 @@ def _row(entry: Entry) -> dict[str, object]:
     result = entry.result
     row = {name: getattr(result, name) for name in (*_CASE, "status", *_OTHERS)}
     row |= {"run": entry.run.datetime, "machine": entry.machine, "hardware": str(entry.run.machine)}
-    row |= {"reason": scrub(result.reason), "evidence": f"index.html#{entry.anchor}", "command": command(entry)}
+    row |= {
+        "reason": scrub(result.reason),
+        "evidence": f"index.html#{entry.anchor}",
+        "command": command(result, entry.run.header.mode),
+    }
+    row |= {name: getattr(result, name) for name in _SERVING}
+    row["notes"] = " ".join([*entry.cautions, *map(scrub, result.notes)])
     if result.samples:
         step = step_time(result)
         values = step.value, step.low, step.high, result.training_seconds, result.share_of_peak

@@ -142,6 +142,8 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     title: str
     asked_version: str = ""
     model: str
+    model_source: str = ""  # of the user's own, as --model takes it, without its folder
+    added_packages: list[str] = []  # for its code
     data: str
     style: str
     device: str
@@ -167,6 +169,7 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     packages: list[str] = []
     recipe: str = ""
     recipe_about: str = ""
+    changes: list[str] = []  # the recipe's rewrites and settings that touch this model, in words
     image: str = ""  # the container image's digest
     link: str = ""  # between emulated nodes; empty for real hosts
     hosts: str = ""  # a digest of the real hosts' names

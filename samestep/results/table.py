@@ -31,7 +31,8 @@ class Table:
     @property
     def heading(self) -> str:
         first = self.results[0]
-        return f"{first.model} on {first.data}, batch {first.batch_size:,}, {first.precision}"
+        task = "Serving " if first.task == "infer" else ""
+        return f"{task}{first.model} on {first.data}, batch {first.batch_size:,}, {first.precision}"
 
     @property
     def timed(self) -> list[Result]:

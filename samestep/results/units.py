@@ -48,3 +48,8 @@ def noise_note(lost: list[float]) -> str:
 def printable(text: str) -> str:
     """Without the codes that would command a terminal or reorder a line, and without bytes that are no text."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]", " ", text)
+
+
+def shortened(text: str, length: int) -> str:
+    """With its end, where similar names often differ."""
+    return text if len(text) <= length else f"{text[: length - 7]}…{text[-6:]}"

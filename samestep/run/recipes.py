@@ -1,15 +1,49 @@
-"""Chooses among the recipes of `tuned` by a trial, once for each machine, version and case."""
+"""What the recipes of `tuned` change, and a trial among them, once for each machine, version and case."""
 
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import msgspec
 
 from samestep import cache
+from samestep.environments.manifest import Recipe
 from samestep.errors import Failed, NoTiming
+from samestep.graph.rewrites import REWRITES, effective
+from samestep.measure.case import Case
 from samestep.measure.measuring import Measurement
 from samestep.results.machine import this_machine
 from samestep.results.records import SAMPLED, Mode, Result
 from samestep.results.writing import write_whole
+
+ALLOCATOR = ("MALLOC_", "GLIBC_")
+
+
+@dataclass(frozen=True)
+class Change:
+    about: str
+    without: Recipe | None  # none for the stock style
+
+
+def changes(case: Case, name: str) -> Iterator[Change]:
+    """The rewrites and settings of a recipe that touch this case."""
+    manifest = case.framework.manifest
+    if not (recipe := manifest.recipes.get(name)):
+        return
+    without = partial(msgspec.structs.replace, recipe)
+    for rewrite in effective(case.workload.timed_graph, manifest.rewrites_for(name)):
+        if rewrite in recipe.rewrites:
+            yield Change(REWRITES[rewrite].about, without(rewrites=tuple(e for e in recipe.rewrites if e != rewrite)))
+    if recipe.sharded and case.threads > 1:
+        yield Change("Each core takes its own share of the batch", without(sharded=False))
+    allocator = [each for each in recipe.environment if each.startswith(ALLOCATOR)]
+    for group in filter(None, [allocator, *([each] for each in recipe.environment if each not in allocator)]):
+        settings = " ".join(f"{each}={shlex.quote(recipe.environment[each])}" for each in group)
+        words = "The allocator keeps freed memory, by" if group is allocator else "The environment has"
+        rest = {each: value for each, value in recipe.environment.items() if each not in group}
+        yield Change(f"{words} {settings}", without(environment=rest))
 
 
 def take_best(measurement: Measurement, mode: Mode, recipe: str = "") -> Result:

@@ -31,7 +31,7 @@ from samestep.run.journal import Journal
 from samestep.run.launching import check_support, launcher_for
 from samestep.run.memory_advice import advice
 from samestep.run.plan import TRAININGS, Plan
-from samestep.run.recipes import remember, take_best
+from samestep.run.recipes import changes, remember, take_best
 from samestep.run.trained import with_serving
 
 
@@ -130,6 +130,7 @@ class Scheduler:
         hosts = self.plan.places.cluster.hosts[: case.nodes]
         return replace(
             result,
+            changes=[each.about for each in changes(case, result.recipe)] if result.samples else [],
             fingerprint=self.fingerprints[case.name],
             hosts=cache.digest(sorted(hosts)) if hosts else "",
             roofline=roofline(case.threads) if result.samples and self._on_own_cores(case) else None,

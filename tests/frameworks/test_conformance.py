@@ -31,7 +31,8 @@ def combinations():
                 ways = [(recipe, check) for check in every for recipe in like.recipes(check.problem.graph)]
                 for recipe, check in sorted(ways, key=lambda way: way[0]):
                     name = f"{task}-{framework.name}-{recipe or style}-{check.name}"
-                    yield pytest.param(like, recipe, check, id=name)
+                    compiles_long = name.startswith("infer-torch-frozen") and check.name != "residual"
+                    yield pytest.param(like, recipe, check, id=name, marks=[pytest.mark.exhaustive] * compiles_long)
 
 
 @pytest.fixture(scope="module")

@@ -35,6 +35,18 @@ def test_a_cost_per_call_counts_once_an_epoch(per_call, per_step, batches):
     assert sample.step_seconds == pytest.approx([per_step + per_call / batches] * len(sample.step_seconds))
 
 
+def test_slow_first_calls_are_not_taken_for_a_cost_of_every_call():
+    class Cold(Scripted):
+        def train(self, start, steps):
+            self.per_call = 0.035 * (len(self.blocks) < 4)
+            return super().train(start, steps)
+
+    worker = Cold(0, 0.024, 3907)
+    rounds = Rounds(Walk(worker, 3907), worker.train(0, 1))
+    rounds.take_enough()
+    assert rounds.sample.step_seconds == pytest.approx([0.024] * len(rounds.blocks))
+
+
 def test_quick_steps_are_timed_in_whole_epochs():
     worker = Scripted(1e-4, 2e-5, 781)
     Rounds(Walk(worker, 781), worker.train(0, 1)).take_enough()

@@ -55,7 +55,7 @@ def result(framework="jax", ms=1.0, model="lenet", **changes):
     return Result(**fields | changes)
 
 
-def save(file, results, day=1, processor="Made-up CPU", mode="sample"):
+def save(file, results, day=1, processor="Made-up CPU", mode="sample", **header):
     machine = Machine(
         system="Linux",
         release="6.1",
@@ -70,7 +70,7 @@ def save(file, results, day=1, processor="Made-up CPU", mode="sample"):
         "datetime": f"2026-03-{day:02}T12:00:00+00:00",
         "machine_info": machine,
         "benchmarks": [{"extra_info": each} for each in results if each.samples],
-        "samestep": Header(samestep_version="0.1.0", mode=mode, complete=True, untimed=untimed),
+        "samestep": Header(samestep_version="0.1.0", mode=mode, complete=True, untimed=untimed, **header),
     }
     write_run(file, msgspec.to_builtins(document))
     return file
@@ -114,8 +114,22 @@ def trainings():
     ]
 
 
+def served(framework="onnxruntime", ms=1.0, batch=1, **changes):
+    fields = {"task": "infer", "batch_size": batch, "digest": f"served-{batch}", "epochs": 1, "steps_per_epoch": 1}
+    fields |= {"p95_seconds": ms * 1.2e-3, "p99_seconds": ms * 1.5e-3, "calls": 1000, "projected": False}
+    return result(framework, ms, **fields | changes).with_latency()
+
+
+def servings():
+    return [
+        served(framework, rank * (0.3 + batch / 20) / threads**0.5, batch, threads=threads)
+        for rank, framework in enumerate(["openvino", "onnxruntime", *TITLES], 1)
+        for batch, threads in itertools.product((1, 8, 32), (1, 2))
+    ]
+
+
 def everything(folder):
-    """Two machines, a history, trainings, and names that try to be markup."""
+    """Two machines, a history, trainings, serving, and names that try to be markup."""
     hostile = [
         result(HOSTILE, model=HOSTILE, data=HOSTILE, version=HOSTILE, notes=[HOSTILE]),
         result("jax", model=HOSTILE, data=HOSTILE, status="failed", reason=HOSTILE),
@@ -123,5 +137,6 @@ def everything(folder):
     return [
         *(save(folder / f"{day}.json", suite(slowed=slowed), day) for day, slowed in ((1, 1.3), (2, 1.2), (3, 1))),
         save(folder / "trained.json", trainings(), day=4, mode="train"),
+        save(folder / "served.json", servings(), day=6, mode="infer", max_latency_seconds=0.001),
         save(folder / "other.json", suite(["lr"], slowed=2) + hostile, day=5, processor="Another CPU"),
     ]

@@ -68,7 +68,15 @@ def test_a_bad_run_file_gets_one_line_and_no_report(samestep, tmp_path, spoil, m
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [((), "holds no run to report"), (("7",), "there is no run '7'"), (("run.json", "-o", "run.json"), "in the way")],
+    [
+        ((), "holds no run to report"),
+        (("7",), "there is no run '7'"),
+        (("run.json", "-o", "run.json"), "in the way"),
+        (("--machine", "mine"), "--machine takes RUN=NAME"),
+        (("--machine", "run.json=a", "--machine", "run.json=b"), "two names"),
+        (("--machine", "run.json=a", "--price", "a=$3"), "--price takes a number"),
+        (("run.json", "--price", "a=3"), "add --machine RUN=a"),
+    ],
 )
 def test_bad_arguments_get_one_line(samestep, tmp_path, arguments, message):
     save(tmp_path / "run.json", [result()])

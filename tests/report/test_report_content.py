@@ -1,17 +1,24 @@
 import csv
 import getpass
+import itertools
 import re
 import shlex
 import socket
+import subprocess
 from pathlib import Path
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
-from made_up_runs import CARD, HOSTILE, everything, result, save, suite, trainings
+from made_up_runs import CARD, HOSTILE, everything, result, save, served, servings, suite, trainings
 from markdown_it import MarkdownIt
 from msgspec.structs import replace
+from PIL import Image
 
+from samestep import catalog
 from samestep.cli.main import make_parser
+from samestep.errors import BadInput
+from samestep.reading import read_toml
 from samestep.report.sections.frameworks import lines_of_code
 from samestep.report.site import write_report
 from samestep.results.records import Conditions, Extraction
@@ -22,13 +29,16 @@ from samestep.results.runs import load_run
 def report(tmp_path):
     """The Markdown, without links, of runs given as results or as results and `save`'s settings."""
 
-    def write(*runs):
+    def write(*runs, names=(), prices=None):
         runs = [run if isinstance(run, tuple) else (run, {}) for run in runs]
         files = [
             save(tmp_path / f"{day}.json", results, **{"day": day} | settings)
             for day, (results, settings) in enumerate(runs, 1)
         ]
-        write_report([load_run(file) for file in files], tmp_path / "site")
+        loaded = list(map(load_run, files))
+        write_report(
+            loaded, tmp_path / "site", {run.datetime: name for run, name in zip(loaded, names, strict=False)}, prices
+        )
         return re.sub(r"\[(.*?)\]\(evidence.*?\)", r"\1", (tmp_path / "site/report.md").read_text())
 
     return write
@@ -133,13 +143,40 @@ def test_a_run_without_cases_still_makes_a_report(report):
 
 
 def test_the_pictures_have_stable_names_and_stand_alone(site):
-    names = "energy gpu-memory history limit memory scaling speed start-up training tuning"
-    assert sorted(file.stem for file in site.glob("pictures/*.svg")) == names.split()
+    names = "energy gpu-memory history limit memory scaling serving speed start-up training tuning"
+    assert sorted(file.stem for file in site.glob("pictures/*[a-z].svg")) == names.split()
+    page, markdown = ((site / name).read_text() for name in ("index.html", "report.md"))
+    assert all(f"](pictures/{name}.svg)" in markdown for name in names.split())
     for file in site.glob("pictures/*"):
         picture = ElementTree.parse(file).getroot()
         assert "Made-up CPU" in "".join(picture.itertext())
         assert not picture.findall(".//{*}img")
-        assert f"](pictures/{file.name})" in (site / "report.md").read_text()
+        assert f'href="pictures/{file.name}"' in page
+
+
+def test_every_chart_shows_its_text_outside_a_browser(site, tmp_path):
+    """Dark on white, where librsvg has set the words of its title."""
+    for file in [*site.glob("pictures/*[a-z].svg"), site / "pictures/speed-1.svg"]:
+        for kind in ("pdf", "png"):
+            subprocess.run(["rsvg-convert", "-f", kind, "-o", tmp_path / f"chart.{kind}", file], check=True)
+        text = subprocess.run(["pdftotext", "-raw", tmp_path / "chart.pdf", "-"], capture_output=True, text=True).stdout
+        title = ElementTree.parse(file).findtext("{*}title")
+        assert all(each.replace(" ", "") in text.replace(" ", "") for each in (title, "JAX", "Made-up CPU")), file.name
+        pixels = np.asarray(Image.open(tmp_path / "chart.png").convert("L"))
+        assert np.median(pixels) == 255 and (pixels[20:42, 24:200] < 80).mean() > 0.05, file.name
+
+
+def test_an_earlier_reports_charts_go_and_the_users_own_stay(report, tmp_path):
+    report(suite(["lr", "lenet"]))
+    (tmp_path / "site/pictures/logo.svg").touch()
+    report([result()])
+    assert {file.stem for file in tmp_path.glob("site/pictures/*")} == {
+        "logo",
+        "memory",
+        "speed",
+        "speed-1",
+        "start-up",
+    }
 
 
 def test_every_link_finds_its_evidence(site):
@@ -164,7 +201,7 @@ def test_names_stay_text_in_markdown(site, name):
 def test_the_csv_has_every_case_and_no_formula(site):
     with (site / "results.csv").open(newline="") as stream:
         rows = list(csv.DictReader(stream))
-    assert len(rows) == 3 * len(suite()) + len(trainings()) + len(suite(["lr"])) + 2
+    assert len(rows) == 3 * len(suite()) + len(trainings()) + len(servings()) + len(suite(["lr"])) + 2
     assert not [cell for row in rows for cell in row.values() if cell.startswith(tuple("=+-@"))]
     timed = next(row for row in rows if row["framework"] == "'" + HOSTILE.replace("\x07", " "))
     assert float(timed["step_seconds_low"]) < float(timed["step_seconds"]) == 0.001 < float(timed["step_seconds_high"])
@@ -212,3 +249,82 @@ def test_a_disturbed_timing_is_no_winner_and_says_why(report):
     text = report([disturbed(framework="torch", ms=1), result("jax", ms=5), result("numpy", ms=20)])
     assert "**JAX** is the fastest" in text and "Too noisy to rank: other programs took 70%" in text
     assert "No case can be ranked" in report([disturbed(threads=threads) for threads in (1, 2)])
+
+
+def test_the_users_model_leads_with_what_the_winner_does_and_the_command_for_its_code(report):
+    own = {"model": "net.make", "model_source": "net.py:make", "added_packages": ["transformers"]}
+    recipe = {"recipe": "fast", "recipe_about": "one program", "changes": ["Images have their channels last"]}
+    text = report([result(), result("torch", 9, style="original", **own), result("jax", 3, **own, **recipe)])
+    first = text.split("### ")[1]
+    assert "JAX tuned is the fastest, at 3.00× the speed of the original" in first
+    assert "the recipe fast: one program. Images have their channels last." in first
+    given = make_parser().parse_args(shlex.split(re.search("` (samestep .*) `", first)[1])[1:])
+    assert (given.command, given.model, vars(given)["with"]) == ("export", ["net.py:make"], ["transformers"])
+    assert text.index("Original is your own") < text.index("Tuned is the") < text.index("## Answers")
+    assert (
+        "Stock is the model" not in text and "### lenet · " + read_toml(catalog.models()["lenet"])["about"][:9] in text
+    )
+
+
+def test_the_gpus_winner_is_the_fastest(report):
+    gpu = {"device": "gpu", "gpu": replace(CARD, shared=True)}
+    text = report([result("jax", 20), result("torch", 40), result("jax", 5, **gpu), result("torch", 1, **gpu)])
+    first, second = re.findall(r"- \*\*(\w+)\*\* is the fastest on (the GPU|1 core)", text)
+    assert (first, second) == (("PyTorch", "the GPU"), ("JAX", "1 core"))
+    assert "Another program used the GPU" in text.partition("## Timings")[0]
+
+
+def test_a_caution_follows_its_number_everywhere(report, tmp_path):
+    text = report([result("jax", 1, pinned=False)], [result("torch", 2)])
+    assert "These come from 2 runs" in text.partition("## Timings")[0]
+    assert all("weren't pinned" in (tmp_path / "site" / name).read_text() for name in ("evidence.md", "results.csv"))
+
+
+def test_any_two_cases_get_a_verdict_and_their_whiskers_agree(report, tmp_path):
+    text = report([result("jax", 1), result("torch", 2), result("numpy", 2.1), result("paddle", 2.45)])
+    rows = re.findall(r"\| \d\\\. (\w+) tuned \|(.*)", text.partition("## Any two cases")[2])
+    assert rows[2:] == [("NumPy", " 2.10× | <sub>tie</sub> |  |"), ("PaddlePaddle", " 2.45× | 1.23× | 1.17× |")]
+    whiskers = re.findall(r'd="M([\d.]+) [\d.]+H([\d.]+)"', (tmp_path / "site/pictures/speed.svg").read_text())
+    _, torch, numpy, paddle = ([float(end) for end in each] for each in whiskers)
+    assert paddle[1] < numpy[0] < torch[0] < numpy[1]
+
+
+def test_every_case_has_a_history(report):
+    def cases(ms):
+        return [result(threads=2), result(ms=2), result(ms=ms, style="stock")]
+
+    assert re.search(r"\| 15.0 ms.*\n.*\| 5.00 ms", report(cases(5), cases(15)).partition("## History")[2])
+
+
+def test_versions_differ_in_colour_axes_have_names_and_a_long_name_leaves_the_place(report, tmp_path):
+    versions = itertools.product(("0.9", "0.10"), (1, 2))
+    report([result(asked_version=each, threads=threads, model="m" * 80) for each, threads in versions])
+    picture = ElementTree.parse(tmp_path / "site/pictures/scaling.svg")
+    assert len({line.get("stroke") for line in picture.findall(".//{*}polyline")}) == 2
+    texts = [each.text for each in picture.findall(".//{*}text")]
+    assert {"cores", "speed-up"} <= set(texts) and any(each.endswith("· against 1 core") for each in texts)
+
+
+def test_named_machines_are_compared_by_speed_and_by_cost(report):
+    small, large = {"processor": "A"}, {"processor": "B"}
+    runs = ([result(ms=100)], small), ([result("torch", 25)], large)
+    runs += (
+        ([served(ms=8, batch=32), served(ms=1)], small | {"mode": "infer"}),
+        ([served(ms=1, batch=32)], large | {"mode": "infer"}),
+    )
+    text = report(*runs, names=["small", "large"], prices={"small": 0.36, "large": 1.8})
+    assert "**large** is the fastest, at 25.0 ms with PyTorch tuned on 1 core. small takes 4.00× as long" in text
+    assert "**small** is the cheapest, at 0.0468 with JAX tuned. large costs 1.25× as much." in text  # 468 s
+    assert "**large** is the cheapest, at 0.0156 with onnxruntime tuned. small costs 1.60× as much." in text  # 31 s
+    assert "**B** is the fastest, at 25.0 ms" in report(*runs)
+    with pytest.raises(BadInput, match="machine called 'tiny'"):
+        report(*runs, prices={"tiny": 1})
+    with pytest.raises(BadInput, match="different hardware"):
+        report(*runs, names=["one", "one"])
+
+
+def test_serving_has_its_tails_and_the_answer_to_a_latency(report):
+    text = report((servings(), {"mode": "infer", "max_latency_seconds": 0.001}))
+    assert "# Serving speed" in text and "## Timings" not in text and " ms a call (tuned)" in text
+    assert "Within a p99 of 1 ms, openvino tuned on 2 cores at batch 8 serves the most" in text
+    assert "p95 0.420, p99 0.525 ms" in text

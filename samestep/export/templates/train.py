@@ -74,7 +74,7 @@ def made_up_examples(count: int) -> Tensors:
     random, examples = np.random.default_rng(0), {}
     for name, wanted in settings.INPUTS.items():
         shape, choices = (count, *wanted["shape"]), wanted.get("made_up")
-        array = random.integers(*choices, shape, endpoint=True) if choices else random.standard_normal(shape, "f")
+        array = random.integers(choices[0], choices[1] + 1, shape) if choices else random.standard_normal(shape, "f")
         examples[name] = array.astype(wanted["dtype"])
     return examples
 

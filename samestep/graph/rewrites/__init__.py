@@ -1,6 +1,6 @@
 """The rewrites that manifests and recipes can name. Each gives a graph with the same loss, outputs and gradients."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -47,3 +47,11 @@ def rewritten(graph: Graph, names: Iterable[str]) -> Graph:
     for name in names:
         graph = REWRITES[name].apply(graph)
     return stored_as_read(folded(graph))
+
+
+def effective(graph: Graph, names: Iterable[str]) -> Iterator[str]:
+    """Those of the rewrites that find their pattern, when they are applied in turn."""
+    for name in names:
+        before, graph = graph, REWRITES[name].apply(graph)
+        if [(each.operator, each.settings) for each in graph.nodes] != [(e.operator, e.settings) for e in before.nodes]:
+            yield name

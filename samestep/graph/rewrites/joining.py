@@ -11,7 +11,7 @@ from samestep.graph.rewriting import leaves, rewrite
 
 def joined_products(graph: Graph) -> Graph:
     """Linear layers on the same input, such as attention's queries, keys and values, become one that is split."""
-    graph = stored_as_read(graph)  # so that a kernel which was read through a transpose is a weight
+    given, graph = graph, stored_as_read(graph)  # so that a kernel which was read through a transpose is a weight
     weights, groups = leaves(graph), defaultdict[tuple[str, bool], list[Node]](list)
     for node in graph.nodes:
         if node.operator == "linear" and {*node.inputs[1:]} <= {"", *graph.weights}:
@@ -29,4 +29,4 @@ def joined_products(graph: Graph) -> Graph:
             parts.update(zip((node.outputs[0] for node in group), pieces, strict=True))
         return parts.get(call.outputs[0].name)
 
-    return rewrite(graph, join, weights)
+    return rewrite(graph, join, weights) if firsts else given

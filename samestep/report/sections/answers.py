@@ -1,25 +1,59 @@
 """The sentences that a report opens with, and its main chart."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 
+from samestep import catalog
 from samestep.compare.answer import answer
-from samestep.compare.intervals import Estimate, ratio
+from samestep.compare.intervals import Estimate
+from samestep.compare.latency import best_within
+from samestep.reading import read_toml
 from samestep.report import gains
 from samestep.report.charts import Bar
+from samestep.report.commands import export_command
 from samestep.report.document import Card, Figure, Line, Section, Span
-from samestep.report.parts import KEY, bar_panels, styled_bar, times
+from samestep.report.parts import KEY, WHISKERS, bar_panels, cautions, listed, styled_bar, times
+from samestep.report.sections.serving import by_model
 from samestep.report.sheets import Collection, Entry, Sheet, grouped
+from samestep.results.records import Result
 from samestep.results.table import Place
 from samestep.results.units import figure, noise_note, plural
 
 
 def answers(collection: Collection) -> Section:
-    caption = f"{KEY} Whiskers are 95% intervals. Every case computed the same training steps as a float64 reference."
-    if any(entry.result.projected for sheet in collection.sheets for entry in sheet.timed):
-        caption += " Speeds are projected from samples."
-    panels = bar_panels(collection.sheets, _speed)
-    chart = Figure("speed", "Examples trained per second: longer is faster", caption, panels)
-    return Section("answers", "Answers", cards=[_card(sheet) for sheet in collection.sheets], figure=chart)
+    sheets, caption = collection.sheets, f"{KEY} {WHISKERS} Every case computed the same as a float64 reference."
+    if any(entry.result.projected for sheet in sheets for entry in sheet.timed):
+        caption += " Training speeds are projected from samples."
+    title = f"Examples {'' if any(sheet.serves for sheet in sheets) else 'trained '}per second: longer is faster"
+    chart = Figure("speed", title, caption, bar_panels(sheets, _speed), slides=True)
+    cards = [
+        card
+        for own in grouped(sheets, lambda sheet: sheet.workload).values()
+        for card in (*_machines_card(own), *map(_card, own))
+    ]
+    cards += [card for own in by_model([each for each in sheets if each.serves]) for card in _latency_card(own)]
+    return Section("answers", "Answers", cards=cards, figure=chart)
+
+
+def _machines_card(sheets: list[Sheet]) -> list[Card]:
+    bests = [sheet.timed[0] for sheet in sheets if sheet.timed and not sheet.timed[0].result.noisy]
+    if len(bests) < 2:
+        return []
+    best, *others = sorted(bests, key=lambda entry: entry.cost.value)
+    level = [best, *(entry for entry in others if entry.ties_with(best))]
+    line: list[Span | str] = [Span(listed([entry.machine for entry in level]), look="strong")]
+    line += [" tie for fastest" if level[1:] else " is the fastest", ", at ", _cost(best)]
+    line.append(f" with {best.who} on {_on(best)}.")
+    for entry in others[len(level) - 1 :]:
+        line += [f" {entry.machine} takes ", _ratio(entry, best, entry), f" as long, with {entry.who} on {_on(entry)}."]
+    return [Card(sheets[0].first.model, replace(sheets[0], machine="").details, [("Machines", line)])]
+
+
+def _latency_card(sheets: list[Sheet]) -> list[Card]:
+    entries = [entry for sheet in sheets for entry in sheet.timed]
+    limits = sorted(filter(None, {entry.run.header.max_latency_seconds for entry in entries}))
+    lines = [("Latency", [best_within([entry.result for entry in entries], limit)]) for limit in limits]
+    details = " · ".join(filter(None, [sheets[0].machine, "serving", sheets[0].first.data]))
+    return [Card(sheets[0].first.model, details, lines)] if lines else []
 
 
 def _speed(sheet: Sheet, entry: Entry) -> Bar:
@@ -31,40 +65,68 @@ def _speed(sheet: Sheet, entry: Entry) -> Bar:
 
 
 def _card(sheet: Sheet) -> Card:
-    sentences = [("Fastest", _fastest(sheet))]
-    if sheet.timed:
-        ranking = sheet.rankings[sheet.shown[0]]
-        if said := answer([entry.result for entry in ranking], _on(ranking[0])):
-            sentences.insert(0, ("Your model", [said]))
+    sentences: list[tuple[str, Line]] = []
+    if not sheet.timed:
+        sentences.append(("Fastest", ["No case was timed. The table of timings gives the reasons."]))
+    else:
+        # The place with the fastest case leads, which with a GPU in the run is as a rule the GPU.
+        rankings = sorted(map(sheet.rankings.__getitem__, sheet.shown), key=lambda own: sheet.timed.index(own[0]))
+        sentences += [
+            ("Your model", [said]) for own in rankings if (said := answer([e.result for e in own], _on(own[0])))
+        ]
+        sentences.append(("Fastest", _fastest(sheet, rankings[0])))
+        sentences += [(f"On the {own[0].place.device.upper()}", _fastest(sheet, own)) for own in rankings[1:]]
+        sentences += _winner(rankings[0][0])
         sentences.append(("Cores", _cores(sheet)))
         for place in sheet.rankings:
             if place not in sheet.cores:
                 sentences.append(("Nodes" if place.nodes > 1 else "GPU", _elsewhere(sheet, place)))
         sentences.append(("Tuning", _tuning(sheet)))
     if noisy := [entry for entry in sheet.timed if entry.result.noisy]:
-        names = _listed(list(grouped(noisy, lambda entry: entry.name)))
+        names = listed(list(grouped(noisy, lambda entry: entry.name)))
         cases = Span(plural(len(noisy), "case"), noisy[0].anchor)
         sentences.append(("Noise", [cases, f" of {names}. {noise_note([entry.result.lost for entry in noisy])}"]))
     if failed := [entry for entry in sheet.entries if entry.result.status == "failed"]:
-        names = _listed(list(grouped(failed, lambda entry: entry.name)))
+        names = listed(list(grouped(failed, lambda entry: entry.name)))
         sentences.append(("Failed", [Span(plural(len(failed), "case"), failed[0].anchor), f" of {names} failed."]))
-    return Card(sheet.first.model, sheet.captions("")[1], [(topic, line) for topic, line in sentences if line])
+    sentences.append(("Caution", [" ".join(found)] if (found := cautions(sheet)) else []))
+    return Card(
+        sheet.first.model,
+        " · ".join(filter(None, [_about(sheet.first), sheet.details])),
+        [(topic, line) for topic, line in sentences if line],
+    )
 
 
-def _fastest(sheet: Sheet) -> Line:
-    if not sheet.timed:
-        return ["No case was timed. The table of timings gives the reasons."]
-    if not (leaders := _leaders(sheet.rankings[sheet.shown[0]])):
+def _about(result: Result) -> str:
+    """What a bundled model is."""
+    file = None if result.model_source else catalog.models().get(result.model)
+    return read_toml(file).get("about", "") if file else ""
+
+
+def _winner(best: Entry) -> list[tuple[str, Line]]:
+    result = best.result
+    if result.noisy or not result.recipe_about:
+        return []
+    how = [
+        f"{best.who} runs as the recipe {result.recipe}: {result.recipe_about}.",
+        *(f"{each}." for each in result.changes),
+    ]
+    command = export_command(result)
+    return [("What it does", [" ".join(how)]), ("To get its code", [Span(command, look="code")] if command else [])]
+
+
+def _fastest(sheet: Sheet, ranking: list[Entry]) -> Line:
+    if not (leaders := _leaders(ranking)):
         return ["No case can be ranked."]
     best = leaders[0]
     level = [entry for entry in leaders if entry.ties_with(best)]
     verb = "tie for fastest" if len(level) > 1 else "is the fastest" if len(leaders) > 1 else "alone was timed"
     if len(leaders) == 1 and any(entry.result.noisy for entry in sheet.rankings[best.place]):
         verb = "alone can be ranked"
-    line: list[Span | str] = [Span(_listed([entry.name for entry in level]), look="strong"), f" {verb} on "]
+    line: list[Span | str] = [Span(listed([entry.name for entry in level]), look="strong"), f" {verb} on "]
     line += [_on(best), ", at ", "best " if len(level) > 1 else "", _cost(best)]
     how = f"{best.result.style}, projected" if best.result.extraction and best.result.projected else best.result.style
-    line.append(f" a {'training' if best.result.extraction else 'step'} ({how}).")
+    line.append(f" a {'training' if best.result.extraction else best.result.unit} ({how}).")
     if rival := next((entry for entry in leaders if entry not in level), None):
         line += [f" {rival.name} takes ", _ratio(rival, best, rival), " as long."]
     alike = next(entry for entry in sheet.timed if entry.place[:2] == best.place[:2])  # the same device and nodes
@@ -115,16 +177,16 @@ def _tuning(sheet: Sheet) -> Line:
             line += [f"On {_on(ranking[0])}, tuning gains between ", least, f" ({helped[0].name}) and ", most]
             line.append(f" ({helped[-1].name}). ")
     if level := [entry.name for entry, gain in found.items() if gain.tie]:
-        line.append(f"Stock and tuned tie in {_listed(level)}. ")
+        line.append(f"Stock and tuned tie in {listed(level)}. ")
     if harmed := [entry.name for entry, gain in found.items() if gain.high < 1]:
-        line.append(f"Stock is the faster in {_listed(harmed)}.")
+        line.append(f"Stock is the faster in {listed(harmed)}.")
     return line
 
 
 def _against(entry: Entry, other: Entry) -> Line:
     same = entry.name == other.name
     described = f"on {_on(other)}" if same else f"{other.name} on {_on(other)}"
-    if ratio(entry.result, other.result).tie:
+    if entry.over(other).tie:
         return [Span("ties", entry.anchor), f" with {_on(other) if same else described}"]
     if entry.cost.value < other.cost.value:
         return ["is ", _ratio(other, entry, entry), f" as fast as {described}"]
@@ -136,7 +198,7 @@ def _cost(entry: Entry) -> Span:
 
 
 def _ratio(slower: Entry, faster: Entry, subject: Entry) -> Span:
-    return Span(times(slower.cost.value / faster.cost.value), subject.anchor)
+    return Span(times(slower.over(faster).value), subject.anchor)
 
 
 def _leaders(ranking: list[Entry]) -> list[Entry]:
@@ -146,7 +208,3 @@ def _leaders(ranking: list[Entry]) -> list[Entry]:
 
 def _on(entry: Entry) -> str:
     return "the GPU" if entry.where == "GPU" else entry.where
-
-
-def _listed(names: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

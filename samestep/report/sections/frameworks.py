@@ -13,6 +13,7 @@ from samestep.report.sheets import Bench, Collection, Entry, grouped
 from samestep.results.records import Result
 from samestep.results.units import duration, size
 
+MANIFEST = "framework.toml"
 PARTS = {
     "operators.py": "Operators",
     "stock.py": "Feeding and training, stock",
@@ -38,10 +39,11 @@ class Adapter:
         framework = load_framework(entry.result.framework)
         facts = [getattr(framework.manifest.overview, fact) for fact in FACTS]
         sources = {file.name: file.read_text("utf-8") for file in sorted(framework.folder.glob("*.py"))}
+        sources[MANIFEST] = (framework.folder / MANIFEST).read_text("utf-8")
         return cls(Span(framework.manifest.title, paint=entry.paint), facts, sources)
 
     def lengths(self) -> list[str]:
-        lines = {name: lines_of_code(source) for name, source in self.sources.items()}
+        lines = {name: lines_of_code(source) for name, source in self.sources.items() if name != MANIFEST}
         other = sum(count for name, count in lines.items() if name not in PARTS)
         return [str(count) for count in (*(lines.get(name, "none") for name in PARTS), other, sum(lines.values()))]
 
@@ -61,9 +63,10 @@ def frameworks(collection: Collection) -> Section:
         *map(_adoption, collection.benches),
         Table("Lines of adapter code", ["", *PARTS.values(), "Other files", "In all"], lengths, [counting]),
     ]
+    parts = {MANIFEST: "Recipes and their settings", **PARTS}
     listings = [
-        Listing(f"{part}: {file}", sources)
-        for file, part in PARTS.items()
+        Listing(f"{parts[file]}: {file}" if file in parts else file, sources, "toml" if file == MANIFEST else "python")
+        for file in dict.fromkeys([*parts, *sorted(name for each in adapters for name in each.sources)])
         if (sources := [(each.name, each.sources[file]) for each in adapters if file in each.sources])
     ]
     tables = [table for table in tables if table.rows]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from samestep.compare.intervals import Estimate, step_time
 from samestep.report.charts import Bar
 from samestep.report.document import Figure, Line, Section, Span
-from samestep.report.parts import KEY, bar_panels, sheet_tables, styled_bar
+from samestep.report.parts import KEY, WHISKERS, bar_panels, sheet_tables, styled_bar
 from samestep.report.sheets import Entry, Sheet
 from samestep.results.records import Result
 from samestep.results.units import duration, figure, size
@@ -24,7 +24,7 @@ class Measure:
     timed: bool = False  # follows from the step time, and so has its interval
 
     def section(self, sheets: Sequence[Sheet]) -> Section:
-        caption = f"{KEY} {'Whiskers are 95% intervals.' if self.timed else 'Measured once, so without intervals.'}"
+        caption = f"{KEY} {WHISKERS if self.timed else 'Measured once, so without intervals.'}"
         chart = Figure(self.name, self.heading, caption, bar_panels(sheets, self._bar))
         tables = sheet_tables(sheets, self._cell)
         return Section(self.name, self.title, [self.about], figure=chart, tables=tables, folded=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from samestep.compare.intervals import PROCESS_SPREAD, Estimate
 from samestep.report.charts import Axis, Lines, Point, Series, reach
 from samestep.report.document import Figure, Line, Section, Span, Table
-from samestep.report.parts import margin, named, shown_places
+from samestep.report.parts import margin, named
 from samestep.report.sheets import Bench, Collection, Entry, Sheet, grouped, started
 from samestep.results.privacy import scrub
 from samestep.results.runs import Run
@@ -46,13 +46,16 @@ def _cell(entry: Entry | None, placed: bool = False) -> Line:
 def history(collection: Collection) -> Section:
     panels, tables = [], []
     benches = {bench.name: bench for bench in collection.benches}
-    for sheet, place in shown_places(collection.sheets):
+    for sheet, place in [(each, place) for each in collection.sheets for place in each.rankings]:
         cases = list(_over_time(benches[sheet.machine], sheet, place))
         if any(len(case) > 1 for case in cases):
             runs = sorted({entry.run.datetime: entry.run for case in cases for entry in case}.values(), key=started)
             panels.append(_history_panel(sheet, runs, cases))
             tables.append(_history_table(sheet, runs, cases))
-    caption = "Each framework in its faster style, from run to run, on a logarithmic scale. Whiskers are 95% intervals."
+    caption = (
+        "Every case from run to run, on a logarithmic scale. Solid lines are tuned. Whiskers are 95% intervals, "
+        "and a hollow point is too noisy to rank."
+    )
     chart = Figure("history", "Time taken, run by run: lower is faster", caption, panels)
     introduction = (
         "Where every line moves together, the machine has drifted. Where one moves alone, look at its version."
@@ -61,7 +64,7 @@ def history(collection: Collection) -> Section:
 
 
 def _over_time(bench: Bench, sheet: Sheet, place: Place) -> Iterator[list[Entry]]:
-    for newest, *_ in grouped(sheet.rankings[place], lambda entry: entry.result.label).values():
+    for newest in sheet.rankings[place]:
         timed = [entry for entry in bench.cases[newest.result.fullname] if entry.result.samples]
         yield [entry for entry in timed if _basis(entry) == _basis(newest)]
 
@@ -73,20 +76,22 @@ def _basis(entry: Entry) -> tuple[bool, int]:
 
 def _history_panel(sheet: Sheet, runs: list[Run], cases: list[list[Entry]]) -> Lines:
     order = {run.datetime: index for index, run in enumerate(runs)}
-    unit, size = ("s a training", Estimate(1)) if cases[0][0].result.extraction else ("ms a step", Estimate(1e-3))
+    first = cases[0][0].result
+    unit, size = ("s a training", Estimate(1)) if first.extraction else (f"ms a {first.unit}", Estimate(1e-3))
     series = [
         Series(
-            case[0].name,
+            case[0].who,
             case[0].paint,
             [
                 Point(order[each.run.datetime], each.cost / size, each.show(each.cost.value), each.anchor)
                 for each in case
             ],
+            dashed=case[0].result.style != "tuned",
         )
         for case in cases
     ]
-    across = Axis({index: f"{started(runs[index]):%Y-%m-%d}" for index in (0, len(runs) - 1)})
-    return Lines(*sheet.captions(f"{cases[0][-1].where} · {unit}"), series, across, Axis.logarithmic(reach(series)))
+    across = Axis("run", {index: f"{started(runs[index]):%Y-%m-%d}" for index in (0, len(runs) - 1)})
+    return Lines(*sheet.captions(cases[0][-1].where), series, across, Axis.logarithmic(unit, reach(series)))
 
 
 def _history_table(sheet: Sheet, runs: list[Run], cases: list[list[Entry]]) -> Table:
@@ -98,7 +103,8 @@ def _history_table(sheet: Sheet, runs: list[Run], cases: list[list[Entry]]) -> T
 def method(collection: Collection) -> Section:
     introduction = [
         "Each case runs in a fresh process, from the same weights and batches as a float64 reference. It is timed only "
-        "if its first steps change every tensor as the reference's do, and through the code that took those steps.",
+        "if its first steps change every tensor as the reference's do, and through the code that took those steps. "
+        "A served model's outputs are compared with the reference's on its first call and on timed ones.",
         "A step time is the median of its rounds. Processes differ more than rounds do, so its 95% interval rests on "
         f"the spread between processes, taken to be at least {PROCESS_SPREAD:.0%}. "
         "Two cases tie when the interval of their ratio includes 1.",
@@ -122,7 +128,9 @@ def method(collection: Collection) -> Section:
 
 def _kind(run: Run) -> str:
     header = run.header
-    kind = {"sample": "sampled", "full": "every epoch", "train": "whole trainings"}.get(header.mode, header.mode)
+    kind = {"sample": "sampled", "full": "every epoch", "train": "whole trainings", "infer": "serving"}.get(
+        header.mode, header.mode
+    )
     return kind + ("" if header.complete else ", cut short") + (", regressed" if header.regressed else "")
 
 

@@ -7,10 +7,9 @@ from samestep.compare.intervals import Estimate
 from samestep.report import gains
 from samestep.report.charts import Axis, Bar, Lines, Point, Series, reach
 from samestep.report.document import Figure, Line, Section, Span, Table
-from samestep.report.parts import bar_panels, gain_cell, margin, sheet_table, sheet_tables, times
+from samestep.report.parts import bar_panels, gain_cell, margin, remarks, sheet_table, sheet_tables, times
 from samestep.report.sheets import Entry, Sheet, grouped
-from samestep.results.privacy import scrub
-from samestep.results.units import duration, noise_note, plural
+from samestep.results.units import duration, plural
 
 Gain = Callable[[Sheet, Entry], Estimate | None]
 
@@ -25,7 +24,10 @@ def timings(sheets: Sequence[Sheet]) -> Section:
 
 def _timing_table(sheet: Sheet) -> Table:
     cells = {entry: _timing(entry, sheet.rankings[entry.place][0]) for entry in sheet.timed}
-    return sheet_table(sheet, cells, _remarks(sheet), whole=True)
+    epochs = " or ".join(plural(count, "epoch") for count in sorted({entry.result.epochs for entry in sheet.entries}))
+    steps = plural(sheet.first.steps_per_epoch, "step")
+    size = f"{sheet.first.parameters:,} parameters; a training is {epochs} of {steps}."
+    return sheet_table(sheet, cells, [size, *remarks(sheet)], whole=True)
 
 
 def _timing(entry: Entry, best: Entry) -> Line:
@@ -39,24 +41,25 @@ def _timing(entry: Entry, best: Entry) -> Line:
     return [value, Span(f"{margin(entry.cost)} · {rest}", look="faint")]
 
 
-def _remarks(sheet: Sheet) -> list[str]:
-    results = [entry.result for entry in sheet.entries]
-    epochs = " or ".join(plural(count, "epoch") for count in sorted({result.epochs for result in results}))
-    steps = plural(sheet.first.steps_per_epoch, "step")
-    remarks = [f"{sheet.first.parameters:,} parameters; a training is {epochs} of {steps}."]
-    for result in results:
-        if result.extraction:
-            remarks.append("The body is frozen, so the times are of whole trainings, with its one pass for features.")
-        if result.nodes > 1 and result.link:
-            remarks.append(f"The nodes are emulated on one machine (link: {result.link}).")
-        if not result.pinned:
-            remarks.append("Cores weren't pinned, so only the thread settings limited a case.")
-        remarks += result.notes
-    if lost := [result.lost for result in results if result.noisy]:
-        remarks.append(noise_note(lost))
-    if len(runs := {entry.run.datetime for entry in sheet.timed}) > 1:
-        remarks.append(f"These come from {len(runs)} runs. The intervals don't cover the machine's drift between them.")
-    return [scrub(remark) for remark in dict.fromkeys(remarks)]
+def pairs(sheets: Sequence[Sheet]) -> Section:
+    introduction = (
+        "How many times as long each row takes as each faster case, which its column names by rank. "
+        "A tie is a ratio whose 95% interval includes 1."
+    )
+    tables = [table for sheet in sheets for each in sheet.rankings.values() if (table := _pair_table(sheet, each))]
+    return Section("pairs", "Any two cases", [introduction], tables=tables, folded=True)
+
+
+def _pair_table(sheet: Sheet, ranking: list[Entry]) -> Table | None:
+    ranked, rows = [entry for entry in ranking if not entry.result.noisy], list[list[Line]]()
+    for rank, entry in enumerate(ranked):
+        cells = [
+            [Span("tie", look="faint") if (each := entry.over(other)).tie else times(each.value)]
+            for other in ranked[:rank]
+        ]
+        rows.append([[Span(f"{rank + 1}. {entry.who}", entry.anchor)], *cells, *[[""]] * (len(ranked) - 1 - rank)])
+    columns = ["", *map(str, range(1, len(ranked)))]
+    return Table(f"{sheet.title}, {ranking[0].where}", columns, rows) if len(ranked) > 1 else None
 
 
 def scaling(sheets: Sequence[Sheet]) -> Section:
@@ -79,8 +82,8 @@ def _scaling_panel(sheet: Sheet) -> Lines | None:
             series.append(Series(best.name, best.paint, points))
     if not series:
         return None
-    across = Axis({place.threads: str(place.threads) for place in sheet.cores}, math.log)
-    return Lines(*sheet.captions(f"against {sheet.cores[0]}"), series, across, Axis.linear(reach(series)))
+    across = Axis("cores", {place.threads: str(place.threads) for place in sheet.cores}, math.log)
+    return Lines(*sheet.captions(f"against {sheet.cores[0]}"), series, across, Axis.linear("speed-up", reach(series)))
 
 
 def tuning(sheets: Sequence[Sheet]) -> Section:
@@ -88,10 +91,7 @@ def tuning(sheets: Sequence[Sheet]) -> Section:
         gain = gains.from_tuning(sheet, entry)
         return Bar(gain, times(gain.value) + (" tie" if gain.tie else ""), entry.anchor) if gain else None
 
-    introduction = (
-        "Stock trains as the framework's own getting-started guide does. "
-        "Tuned is the fastest way found within its public API, and computes the same steps."
-    )
+    introduction = "How many times as fast as its stock each framework's tuned is. Both compute the same."
     caption = "The upright line is stock's speed. Whiskers are 95% intervals."
     chart = Figure("tuning", "Speed of tuned against stock", caption, bar_panels(sheets, bar, mark=1))
     tables = _gain_tables(sheets, gains.from_tuning)

@@ -25,17 +25,16 @@ def trainings(sheets: Sequence[Sheet]) -> Section:
 def _panels(sheet: Sheet, entries: list[Entry]) -> list[Lines]:
     first = entries[0].result.curves
     assert first
-    traces: dict[str, Trace] = {
-        "loss by epoch": lambda curves: (curves.tested_epochs, curves.loss),
-        f"{first.score} by seconds": lambda curves: (curves.seconds, curves.scores),
+    traces: dict[tuple[str, str], Trace] = {
+        ("epoch", "training loss"): lambda curves: (curves.tested_epochs, curves.loss),
+        ("seconds", f"test {first.score}"): lambda curves: (curves.seconds, curves.scores),
     }
     panels = []
-    for title, trace in traces.items():
+    for (across_name, up_name), trace in traces.items():
         series = [_series(entry, trace) for entry in entries]
         spots = [0, *(point.x for each in series for point in each.points)]
-        across = Axis.linear(spots, whole=all(isinstance(spot, int) for spot in spots))
-        captions = sheet.captions(f"{entries[0].where} · {title}")
-        panels.append(Lines(*captions, series, across, Axis.linear(reach(series))))
+        across = Axis.linear(across_name, spots, whole=all(isinstance(spot, int) for spot in spots))
+        panels.append(Lines(*sheet.captions(entries[0].where), series, across, Axis.linear(up_name, reach(series))))
     return panels
 
 

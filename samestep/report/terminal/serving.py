@@ -18,7 +18,7 @@ from samestep.worker.contract import OWN_STYLES
 def print_servings(console: Console, results: Sequence[Result], max_latency: float | None) -> None:
     for table in tables(results):
         footnotes = Footnotes()
-        console.print(f"\nServing {table.heading}", style="bold")
+        console.print(f"\n{table.heading}", style="bold")
         console.print(f"{table.results[0].parameters:,} parameters; from host memory to host memory", style="dim")
         for place in table.places:
             _print_place(console, table, place, footnotes)
