@@ -38,7 +38,7 @@ REWRITES = {
         lookups.sparse_lookups, "An embedding's gradient covers only the rows that a batch reads"
     ),
     "transposed_kernels": Rewrite(operands.transposed_kernels, "Linear layers keep their kernels as (out, in)"),
-    "whole_blocks": Rewrite(padding.whole_blocks, "Convolutions gain filters of zeros, up to a multiple of 8"),
+    "whole_blocks": Rewrite(padding.whole_blocks, "Convolutions gain filters of zeros, up to a multiple of 16"),
 }
 
 

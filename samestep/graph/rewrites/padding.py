@@ -5,7 +5,7 @@ from samestep.graph.building import Call, Value
 from samestep.graph.records import Graph
 from samestep.graph.rewriting import rewrite
 
-BLOCK = 8  # the channels that oneDNN keeps side by side
+BLOCK = 16  # the channels that oneDNN keeps side by side under AVX-512, and two of its blocks under AVX2
 CHANNEL_BY_CHANNEL = ("max_pool", "avg_pool", "relu", "tanh", "sigmoid", "softplus", "clip", "leaky_relu", "gelu")
 
 
