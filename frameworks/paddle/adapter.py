@@ -38,7 +38,7 @@ def _widen_mkl() -> None:
 
 def _prepare_gpu(setup: Setup) -> dict[str, str]:
     if not paddle.is_compiled_with_cuda():
-        raise Unavailable("this Paddle is a CPU-only build; install paddlepaddle-gpu (docs/recipes/paddle.md)")
+        raise Unavailable("this Paddle is a CPU-only build; install paddlepaddle-gpu (docs/gpu.md)")
     if not paddle.device.cuda.device_count():
         raise Unavailable("Paddle sees no GPU; check the driver with nvidia-smi, and CUDA_VISIBLE_DEVICES")
     tf32 = setup.precision != "fp32"

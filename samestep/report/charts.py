@@ -88,7 +88,7 @@ class Series:
 
 
 def _label(tick: float) -> str:
-    return f"{tick / 1e6:g}M" if tick >= 1e6 else f"{tick / 1e3:g}k" if tick >= 1e4 else f"{tick:,g}"
+    return f"{tick / 1e6:g}M" if tick >= 1e6 else f"{tick / 1e3:g}k" if tick >= 1e3 else f"{tick:g}"
 
 
 @dataclass(frozen=True)

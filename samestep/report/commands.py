@@ -7,6 +7,8 @@ from samestep import catalog
 from samestep.environments.manifest import load_framework
 from samestep.results.records import Result
 
+USUAL = [("data", "generated"), ("device", "cpu"), ("precision", "fp32")]
+
 
 def command(result: Result, mode: str) -> str:
     settings = {"style": result.style, "epochs": result.epochs * (result.task == "train"), "target": result.target}
@@ -28,10 +30,13 @@ def export_command(result: Result) -> str:
 
 
 def _joined(name: str, result: Result, settings: Mapping[str, object], flags: list[str]) -> str:
-    given = [("framework", result.label), ("model", result.model_source or result.model)]
+    given: list[tuple[str, object]] = [("framework", result.label), ("model", result.model_source or result.model)]
     given += [("with", each) for each in result.added_packages]
     given += [
         (each, getattr(result, each)) for each in ("data", "device", "threads", "precision", "batch_size", "recipe")
     ]
-    words = [f"--{option.replace('_', '-')}={value}" for option, value in (*given, *settings.items()) if value]
+    given += settings.items()
+    words = [
+        f"--{option.replace('_', '-')}={value}" for option, value in given if value and (option, value) not in USUAL
+    ]
     return shlex.join(["samestep", name, *words, *flags])

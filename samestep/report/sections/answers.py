@@ -30,8 +30,8 @@ def answers(collection: Collection) -> Section:
         for own in grouped(sheets, lambda sheet: sheet.workload).values()
         for card in (*_machines_card(own), *map(_card, own))
     ]
-    cards += [card for own in by_model([each for each in sheets if each.serves]) for card in _latency_card(own)]
-    return Section("answers", "Answers", cards=cards, figure=chart)
+    limits = [card for own in by_model([each for each in sheets if each.serves]) for card in _latency_card(own)]
+    return Section("answers", "Answers", cards=limits + cards, figure=chart)
 
 
 def _machines_card(sheets: list[Sheet]) -> list[Card]:

@@ -67,7 +67,7 @@ def _offers(collection: Collection, bench: Bench) -> Iterator[Offer]:
 def _card(offers: list[Offer]) -> Card:
     best = offers[0]
     level = [each for each in offers if (each.cost / best.cost).tie]
-    verb = "tie for cheapest" if len(level) > 1 else "is the cheapest" if len(offers) > 1 else "alone has a price"
+    verb = "tie for cheapest" if len(level) > 1 else "is the cheapest" if len(offers) > 1 else "alone did this job"
     line: list[Span | str] = [Span(listed([each.entry.machine for each in level]), look="strong"), f" {verb}, at "]
     line += [Span(figure(best.cost.value), best.entry.anchor), f" with {best.entry.who}."]
     if rival := next((each for each in offers if each not in level), None):
