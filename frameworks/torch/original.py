@@ -15,7 +15,7 @@ from torch.overrides import TorchFunctionMode
 from samestep.errors import Failed
 from samestep.worker.contract import Array, Job, Origin, Predictor, Tensors
 
-from .training import DEVICES, as_tensor, mixed_precision
+from .training import DEVICES, as_tensor, mixed_precision, require_compiler
 from .users_model import UsersModel, as_array
 
 LOSSES = {
@@ -50,6 +50,8 @@ class Original(nn.Module):
         # The graph lacks an input that changes nothing, but the module may still want it.
         usual = self.users.batch(job.batch_size)
         self.usual = {name: each.to(DEVICES[job.device]) for name, each in zip(self.users.given, usual, strict=True)}
+        if job.style == "compiled":
+            require_compiler(job)
         self.run: list[Callable[..., Any]] = [torch.compile(self.users) if job.style == "compiled" else self.users]
 
     def _watch_others(self, job: Job) -> None:

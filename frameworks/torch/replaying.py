@@ -1,16 +1,14 @@
 """The tuned step as a fixed program: compiled, captured in CUDA graphs, or both."""
 
-import shutil
-import sys
 from collections.abc import Callable
 from functools import partial
 
 import torch
 
-from samestep.errors import Unavailable
 from samestep.worker.contract import Job, State, Tensors
 
 from .fused import Compilable
+from .training import require_compiler
 from .tuned import Tuned, compiles
 
 Program = Callable[[], None]
@@ -76,9 +74,7 @@ class Replaying(Tuned):
         """torch.compile stops at `backward`, so make_fx first records the whole step, gradients included."""
         from torch.fx.experimental.proxy_tensor import make_fx  # a second's import that other recipes skip
 
-        compiler = "gcc" if self.job.device == "gpu" else "clang++" if sys.platform == "darwin" else "g++"
-        if not shutil.which(compiler):
-            raise Unavailable(f"torch.compile needs {compiler}; install it, or use another recipe")
+        require_compiler(self.job)
         options = {
             "assert_indirect_indexing": False,  # or the innermost loops check the cursor
             "coordinate_descent_tuning": autotune,

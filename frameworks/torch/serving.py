@@ -7,7 +7,7 @@ from samestep.worker.contract import Array, Job, Predictor, Tensors
 from .fused import Compilable, Fused
 from .model import Model
 from .operators import Operators
-from .training import DEVICES, as_tensor, mixed_precision
+from .training import DEVICES, as_tensor, mixed_precision, require_compiler
 
 
 def graph_predictor(job: Job, weights: Tensors) -> Predictor:
@@ -15,6 +15,7 @@ def graph_predictor(job: Job, weights: Tensors) -> Predictor:
     table = Operators() if job.style == "stock" else Compilable(device) if compiles else Fused()
     forward = model = Model(job, table, weights)
     if compiles:
+        require_compiler(job)
         torch.compiler.reset()  # an earlier program has other weights frozen into it
         # Only what a module has registered is frozen.
         for number, (name, tensor) in enumerate(model.tensors.items()):

@@ -1,10 +1,13 @@
 """What both styles share: the device, the precision, and the state that the harness reads and replaces."""
 
+import shutil
+import sys
 from contextlib import AbstractContextManager, nullcontext
 
 import torch
 from torch import Tensor, distributed, nn
 
+from samestep.errors import Unavailable
 from samestep.worker.contract import Array, Job, State, Tensors
 
 DEVICES = {"cpu": "cpu", "gpu": "cuda"}
@@ -15,6 +18,12 @@ def mixed_precision(job: Job) -> AbstractContextManager[None]:
         return nullcontext()
     # A CUDA graph can't hold autocast's cache of cast weights.
     return torch.autocast(DEVICES[job.device], torch.bfloat16, cache_enabled=job.style != "tuned")
+
+
+def require_compiler(job: Job) -> None:
+    compiler = "gcc" if job.device == "gpu" else "clang++" if sys.platform == "darwin" else "g++"
+    if not shutil.which(compiler):
+        raise Unavailable(f"torch.compile needs {compiler}, which isn't installed")
 
 
 def as_tensor(array: Array) -> Tensor:
