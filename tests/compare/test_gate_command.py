@@ -155,6 +155,7 @@ def make():
 """
 
 
+@pytest.mark.exhaustive
 def test_an_edit_to_the_users_own_code_takes_turns_with_the_old_code(samestep, tmp_path):
     (tmp_path / "net.py").write_text(OWN_MODEL)
     (tmp_path / "width.json").write_text("8")

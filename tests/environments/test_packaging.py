@@ -56,6 +56,7 @@ def test_the_wheel_runs_a_case_from_another_folder(built, install, does_the_main
     does_the_main_job(*install(built[1]))
 
 
+@pytest.mark.exhaustive
 def test_a_git_url_runs_a_case_from_another_folder(source, install, does_the_main_job):
     does_the_main_job(*install(f"git+{source.as_uri()}"))
 

@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 import pytest
-from trainers import TRAINERS
+from trainers import trainers
 
 from samestep.export.pruning import pruned
 from samestep.export.specializing import specialized
@@ -45,7 +45,7 @@ def exported(samestep, *arguments):
 
 @pytest.mark.parametrize(
     "framework",
-    [pytest.param(name, marks=[pytest.mark.exhaustive] * (name in ("jax", "tensorflow"))) for name in TRAINERS],
+    trainers("numpy", "mxnet", "torch"),
 )
 def test_the_folder_trains_without_samestep(samestep, small_model, python_of, tmp_path, framework):
     exported(samestep, "--model", small_model("residual"), "--framework", framework)

@@ -14,9 +14,20 @@ from samestep.measure.case import Case
 from samestep.run.conformance import Check, checks, workload
 from samestep.run.plan import choose_frameworks
 from samestep.verify.conformance.checks import predictions, steps_and_predictions
+from samestep.verify.conformance.graphs import GRAPHS
 
 FIRST, COUNT = map(int, os.environ.get("SAMESTEP_RANDOM_GRAPHS", "0,3").split(","))
 LACKING = {("lite", "elementwise"): "Erf", ("lite", "channels-first"): "Pad", ("lite", "channels-last"): "Pad"}
+IN_EVERY_RUN = {  # where each check waits for a compiler, the other checks are exhaustive
+    "train-jax-stock": [*GRAPHS, "random0"],
+    "train-jax-compiled-loop": ["convolutions", "recurrent", "dropout", "random0"],
+    "train-jax-shard-per-core": ["residual", "heads"],
+    "train-torch-compiled": ["linear", "dropout"],
+    "train-tensorflow-stock": [*GRAPHS, "dropout", "random0"],
+    "train-tensorflow-xla": ["mlp", "heads"],
+    "train-mxnet-stock": [*GRAPHS, "dropout", "random0"],
+    "infer-torch-frozen": ["residual"],
+}
 
 
 def combinations():
@@ -31,8 +42,8 @@ def combinations():
                 ways = [(recipe, check) for check in every for recipe in like.recipes(check.problem.graph)]
                 for recipe, check in sorted(ways, key=lambda way: way[0]):
                     name = f"{task}-{framework.name}-{recipe or style}-{check.name}"
-                    compiles_long = name.startswith("infer-torch-frozen") and check.name != "residual"
-                    yield pytest.param(like, recipe, check, id=name, marks=[pytest.mark.exhaustive] * compiles_long)
+                    quick = check.name in IN_EVERY_RUN.get(name.removesuffix(f"-{check.name}"), [check.name])
+                    yield pytest.param(like, recipe, check, id=name, marks=[] if quick else pytest.mark.exhaustive)
 
 
 @pytest.fixture(scope="module")

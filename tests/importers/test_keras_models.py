@@ -79,6 +79,7 @@ def test_masked_losses_and_a_models_own_loss_verify(measure, case):
     assert result.status == "ok", result.reason
 
 
+@pytest.mark.exhaustive
 def test_a_file_trains_to_weights_that_load_into_the_users_model(in_keras, measure, tmp_path):
     in_keras(
         "-c",

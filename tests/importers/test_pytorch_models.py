@@ -136,6 +136,7 @@ print((model.eval()(**inputs).argmax(2) == targets)[targets >= 0].float().mean()
     assert float(subprocess.run(command, cwd=folder, capture_output=True, check=True).stdout) > 0.8
 
 
+@pytest.mark.exhaustive
 def test_a_model_with_its_own_loss_is_scored_by_that(tiny, measure, tmp_path):
     given = {"style": "original", "epochs": 2, "learning_rate": 0.01, "output": tmp_path}
     (result,) = measure("train", model=tiny("autoencoder"), **given)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from safetensors.numpy import load_file, save_file
-from trainers import TRAINERS
+from trainers import TRAINERS, trainers
 
 from samestep.errors import BadInput
 from samestep.graph.rewriting import for_predicting
@@ -215,7 +215,7 @@ def waves():
     return (127.5 + 127 * np.sin(x / (5 + channel) + np.cos(y / 17) * 3)).astype(np.uint8)[None]
 
 
-@pytest.mark.parametrize("framework", TRAINERS)
+@pytest.mark.parametrize("framework", trainers("numpy", "torch"))
 def test_the_pretrained_resnet_gives_timms_logits(framework, tmp_path):
     (tmp_path / "few.toml").write_text(
         'source = "synthetic-images"\nexamples = 1\nshape = [224, 224, 3]\nclasses = 1000'

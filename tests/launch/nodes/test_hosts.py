@@ -6,7 +6,7 @@ import shutil
 import subprocess
 
 import pytest
-from trainers import TRAINERS
+from trainers import trainers
 
 from samestep.errors import BadInput, Failed
 from samestep.launch.nodes.namespaces import SUBNET
@@ -18,7 +18,7 @@ PATIENCE = 4
 
 @pytest.mark.parametrize(
     "name",
-    [pytest.param(name, marks=[] if name == "numpy" else pytest.mark.exhaustive) for name in TRAINERS],
+    trainers("numpy"),
 )
 def test_a_run_installs_itself_on_the_hosts_and_times_there(
     hosts, cached_packages, samestep, small_model, tmp_path, name
@@ -83,6 +83,7 @@ def test_hosts_with_other_versions_are_refused(hosts, on_hosts, measure, engine_
     assert result.reason.startswith("the versions differ: node 2 has mpi4py==0.1 where node 1 has mpi4py==")
 
 
+@pytest.mark.exhaustive
 def test_a_host_that_is_cut_off_cleans_up_by_itself(hosts, on_hosts, started, ended):
     with pytest.raises(Failed, match=r"^no sign of life from node 2"), started(**on_hosts) as (worker, problem):
         prove(worker, problem)
@@ -92,6 +93,7 @@ def test_a_host_that_is_cut_off_cleans_up_by_itself(hosts, on_hosts, started, en
     assert ended(everything)
 
 
+@pytest.mark.exhaustive
 def test_a_host_that_was_stopped_is_woken_to_clean_up(hosts, on_hosts, started, ended):
     with pytest.raises(Failed, match=r"^no sign of life from node 2"), started(**on_hosts) as (worker, problem):
         prove(worker, problem)

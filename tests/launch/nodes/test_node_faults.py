@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from trainers import TRAINERS
+from trainers import trainers
 
 from samestep import catalog
 from samestep.errors import Failed
@@ -50,7 +50,7 @@ FAULTS = {
 @pytest.mark.parametrize("fault", FAULTS)
 @pytest.mark.parametrize(
     "name",
-    [pytest.param(name, marks=[] if name == "numpy" else pytest.mark.exhaustive) for name in TRAINERS],
+    trainers("numpy"),
 )
 def test_a_fault_in_the_middle_of_a_run_names_the_node(started, ended, small_model, name, fault):
     inflict, reason = FAULTS[fault]
