@@ -1,5 +1,7 @@
 """JAX, with optax. Its thread pool takes one thread for each core that the process may use."""
 
+from functools import partial
+
 import jax
 import numpy as np
 from jax.extend.backend import get_backend
@@ -18,7 +20,7 @@ def prepare(setup: Setup) -> dict[str, str]:
     jax.config.update("jax_platforms", "cuda" if setup.device == "gpu" else "cpu")
     if setup.recipe == "shard-per-core":
         jax.config.update("jax_num_cpu_devices", setup.threads)
-    if setup.recipe == "ahead-of-time":
+    if setup.recipe in ("folded", "frozen"):
         jax.config.update("jax_cpu_enable_async_dispatch", False)  # the caller waits anyway
     if setup.precision == "fp32":
         jax.config.update("jax_default_matmul_precision", "highest")  # a GPU's default is TF32
@@ -48,16 +50,12 @@ def trainer(job: Job, weights: Tensors, examples: Tensors) -> Trainer:
 
 def predictor(job: Job, weights: Tensors) -> Predictor:
     table = Operators if job.style == "stock" else table_for(job.device, job.graph.nodes, job.graph.shape)
-    model, placed = Model(job, table), jax.device_put(weights)
+    model, inputs = Model(job, table), job.graph.inputs
 
-    @jax.jit
-    def predict(weights: Weights, *batch: jax.Array) -> list[jax.Array]:
+    def forward(weights: Weights, *batch: jax.Array) -> list[jax.Array]:
         outputs = zip(model.forward(weights, batch), job.graph.outputs, strict=True)
         return [each.astype(job.graph.tensors[name].dtype) for each, name in outputs]
 
-    if job.style == "tuned":
-        shapes = (
-            jax.ShapeDtypeStruct(job.graph.shape(name), job.graph.tensors[name].dtype) for name in job.graph.inputs
-        )
-        predict = predict.lower(placed, *shapes).compile()
-    return lambda batch: list(map(np.asarray, predict(placed, *(batch[name] for name in job.graph.inputs))))
+    placed = jax.device_put(weights)
+    predict = jax.jit(partial(forward, placed)) if job.recipe == "frozen" else partial(jax.jit(forward), placed)
+    return lambda batch: list(map(np.asarray, predict(*(batch[name] for name in inputs))))

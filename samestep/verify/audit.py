@@ -57,9 +57,9 @@ class Audit:
 
     def _step(self, order: Array, batch: int) -> State:
         reference, allowed = self.proof.reference, self.allowed.after_training
-        before, loss, after = self.worker.state(), self.worker.train(batch, 1).loss, self.worker.state()
-        shares = reference.shares(order, batch)
+        before, shares = self.worker.state(), reference.shares(order, batch)
         step, occurrences = reference.step(before.weights, shares), reference.occurrences(before.weights, shares)
+        loss, after = self.worker.train(batch, 1).loss, self.worker.state()  # only now, to spare the memory
         expected = Expected(step, reference.problem.optimizer, allowed.update, {}, occurrences)
         errors = self._checked(expected.errors(before, after))
         astray = abs(loss - step.loss) > allowed.loss * max(1, abs(step.loss))

@@ -89,6 +89,7 @@ def _first_steps(
         loss_error = max(loss_error, judge(when, errors, blocks[-1].loss, expected.step.loss, blurred))
         update_error = max(update_error, *((error, name) for name, error in errors.items()))
         before = replace(after, weights=truth.weights)
+        del after  # or three states are held at once
     return update_error, loss_error, expected.unchecked(truth.weights)
 
 

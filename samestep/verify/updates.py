@@ -3,6 +3,7 @@
 import math
 import statistics
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,7 @@ from samestep.errors import Failed
 from samestep.graph.evaluating import Step
 from samestep.graph.optimizer import Optimizer, State
 from samestep.graph.records import Array, Tensors
+from samestep.launch.cores import usable_cores
 from samestep.verify.reference import LOSS, norm
 from samestep.verify.tolerance import FORMULA
 
@@ -36,10 +38,14 @@ class Expected:
         sizes = {name: norm(gradient) for name, gradient in self.step.gradients.items()}
         clipping = self.optimizer.clipping(np.array([*sizes.values()]))
         least = 1e-5 * statistics.median(sizes.values())
-        errors = {
-            name: self._parameter(name, before, after, clipping, clipping * max(least, self._measure(name, size)))
-            for name, size in sizes.items()
-        }
+
+        def error(name: str) -> float:
+            return self._parameter(
+                name, before, after, clipping, clipping * max(least, self._measure(name, sizes[name]))
+            )
+
+        with ThreadPoolExecutor(len(usable_cores())) as threads:  # for a large model, this takes longer than its steps
+            errors = dict(zip(sizes, threads.map(error, sizes), strict=True))
         for name in before.weights.keys() - errors.keys():
             old = before.weights[name]
             new = self.step.statistics.get(name, old)

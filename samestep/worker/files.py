@@ -18,11 +18,12 @@ CHUNK_BYTES = 2**21
 def save_state(path: Path | str, state: State) -> None:
     """A line of names, then the arrays. An .npz would spend most of its time on checksums."""
     groups = [state.weights, *state.moments]
-    with Path(path).open("wb") as stream:
+    with Path(path).open("r+b" if Path(path).exists() else "wb") as stream:  # whose pages then needn't be made again
         stream.write(json.dumps([state.steps, *map(list, groups)]).encode() + b"\n")
         for group in groups:
             for array in group.values():
                 np.save(stream, np.asarray(array, order="C"))
+        stream.truncate()
 
 
 def load_state(path: Path | str) -> State:

@@ -15,7 +15,7 @@ from samestep.graph.rewrites import REWRITES, rewritten
 from samestep.graph.rewrites.predicting import frozen
 from samestep.graph.rewriting import for_predicting, for_training, without_dropout
 from samestep.run.conformance import checks, workload
-from samestep.verify.conformance.graphs import sketched
+from samestep.verify.conformance.graphs import TOKENS, WORDS, sketched
 
 AFTER = {
     "shifted_depthwise": ["channels_last"],
@@ -36,10 +36,34 @@ def stems(s):
     return s.classifier(*(op.conv(x, kernel, strides=(2, 2), pads=pads) for kernel in kernels for pads in edges))
 
 
+def one_token(s):
+    """A residual block with masked attention, and both directions of a recurrent layer, of which one token is read."""
+
+    def heads(x):
+        return op.move_axis(op.reshape(s.linear(x, 8), shape=(*x.shape[:2], 2, 4)), 2, 1)
+
+    def recurrent(x):
+        return op.gru(x, s.weight(8, 9), s.weight(3, 9), s.weight(9), s.weight(9))[0]
+
+    x = op.gather(s.weight(WORDS, 8), s.words, axis=0)
+    mixed = op.attention(heads(x), heads(x), heads(x), s.weight(1, 2, TOKENS, TOKENS), scale=0.5)
+    y = x + op.reshape(op.move_axis(mixed, 1, 2), shape=x.shape)
+    y += s.linear(op.gelu(op.layer_norm(y, s.weight(8), s.weight(8), epsilon=1e-3)), 8) * s.weight(8)
+    both = op.concat(recurrent(x), op.flip(recurrent(op.flip(x, axis=1)), axis=1), axis=2)
+    return s.classifier(op.narrow(y, axis=1, start=0, stop=1), op.narrow(both, axis=1, start=2, stop=4))
+
+
+def test_a_slice_passes_through_a_residual_block_to_the_queries():
+    graph = rewritten(for_predicting(sketched(one_token, Optimizer("sgd", 0.01)).graph_for(2)), ["early_slices"])
+    tokens = [graph.shape(node.outputs[0])[-2] for node in graph.nodes if node.operator in ("attention", "gelu", "gru")]
+    assert sorted(tokens) == sorted([1, 1, 4, TOKENS - 2])
+
+
 @cache
 def problems():
     return [
         sketched(stems, Optimizer("sgd", 0.01)),
+        sketched(one_token, Optimizer("sgd", 0.01)),
         *map(random_problem, range(20)),
         *(check.problem for check in checks()),
     ]

@@ -5,7 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from samestep.graph.records import Graph
-from samestep.graph.rewrites import joining, layout, lookups, operands, padding, pooling, predicting, strides
+from samestep.graph.rewrites import joining, layout, lookups, operands, padding, pooling, predicting, slicing, strides
 from samestep.graph.rewrites.batch_last import batch_last
 from samestep.graph.rewrites.depthwise import shifted_depthwise
 from samestep.graph.rewrites.storing import stored_as_read
@@ -26,6 +26,7 @@ REWRITES = {
     "channels_first": Rewrite(layout.channels_first, "Images have their channels first"),
     "channels_last": Rewrite(layout.channels_last, "Images have their channels last"),
     "distinct_tokens": Rewrite(lookups.distinct_tokens, "An LSTM projects each distinct token of a batch only once"),
+    "early_slices": Rewrite(slicing.early_slices, "The last layers compute only the tokens that are read"),
     "folded_norms": Rewrite(predicting.folded_norms, "Each batch norm is folded into the layer before it"),
     "folded_pixels": Rewrite(strides.folded_pixels, "A thin convolution at stride 2 runs at stride 1 on 2×2 squares"),
     "indices_with_axes": Rewrite(operands.indices_with_axes, "A single index is a vector of one"),
