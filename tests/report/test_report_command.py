@@ -85,7 +85,9 @@ def test_bad_arguments_get_one_line(samestep, tmp_path, arguments, message):
     assert message in done.stderr
 
 
-@pytest.mark.parametrize(("file", "cases"), [("tests/report/run-of-0.2.0.json", 66), ("tests/report/run-of-0.1.0.json", 2)])
+@pytest.mark.parametrize(
+    ("file", "cases"), [("tests/report/run-of-0.2.0.json", 66), ("tests/report/run-of-0.1.0.json", 2)]
+)
 def test_a_released_run_still_opens_whole(samestep, tmp_path, file, cases):
     """They were saved in format 1, which every later release must read."""
     sample = catalog.ROOT / file
