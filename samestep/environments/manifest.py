@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,11 +14,14 @@ from samestep import catalog
 from samestep.cache import digest
 from samestep.errors import BadInput, unknown
 from samestep.graph.building import OPERATORS
-from samestep.graph.rewrites import REWRITES
+from samestep.graph.records import Graph
+from samestep.graph.rewrites import REWRITES, rewritten
 from samestep.reading import Record, at, convert, read_toml
 from samestep.results.records import Task
 
 CONTRACT = 2
+STOCK = "stock"
+"""As a recipe of `tuned`: the stock code itself, for a case in which it beats the others."""
 Device = Literal["cpu", "gpu"]
 
 
@@ -29,14 +32,10 @@ class Recipe(Record, frozen=True):
     task: Task = "train"
     devices: tuple[Device, ...] = ("cpu", "gpu")
     with_operators: tuple[str, ...] = ()  # only for models with one of these
-    without_operators: tuple[str, ...] = ()  # only for models with none of these
+    without_operators: tuple[str, ...] = ()  # only for models with none of these, or none left after the rewrites
     rewrites: tuple[str, ...] = ()  # after the manifest's own
     sharded: bool = False  # the graph is for one core's share of a batch
     environment: dict[str, str] = msgspec.field(default_factory=dict)
-
-    def fits(self, task: Task, device: str, operators: frozenset[str]) -> bool:
-        wanted = not self.with_operators or not operators.isdisjoint(self.with_operators)
-        return task == self.task and device in self.devices and wanted and operators.isdisjoint(self.without_operators)
 
 
 class Overview(Record, frozen=True):
@@ -74,6 +73,19 @@ class Manifest(Record, frozen=True):
 
     def rewrites_for(self, recipe: str) -> tuple[str, ...]:
         return self.rewrites + (self.recipes[recipe].rewrites if recipe else ())
+
+    def fits(self, name: str, task: Task, device: str, graph: Graph) -> bool:
+        recipe = self.recipes[name]
+        wanted = not recipe.with_operators or not graph.operators.isdisjoint(recipe.with_operators)
+        if not (task == recipe.task and device in recipe.devices and wanted):
+            return False
+        unwanted = graph.operators.intersection(recipe.without_operators)
+        return not unwanted or unwanted.isdisjoint(_operators_after(graph, self.rewrites_for(name)))
+
+
+@lru_cache(maxsize=256)
+def _operators_after(graph: Graph, rewrites: tuple[str, ...]) -> frozenset[str]:
+    return rewritten(graph, rewrites).operators
 
 
 @dataclass(frozen=True)
@@ -126,6 +138,8 @@ def _checked(table: dict[str, Any]) -> Manifest:
         name for recipe in ("", *manifest.recipes) for name in manifest.rewrites_for(recipe)
     } - REWRITES.keys():
         raise unknown("rewrite", name, REWRITES)
+    if STOCK in manifest.recipes:
+        raise BadInput(f"a recipe can't be called {STOCK}, which stands for the stock style")
     for recipe in manifest.recipes.values():
         for name in {*recipe.with_operators, *recipe.without_operators} - OPERATORS.keys():
             raise unknown("operator", name, sorted(OPERATORS))

@@ -1,7 +1,6 @@
 """Writes the files of an exported project."""
 
 import json
-import math
 import subprocess
 import sys
 from dataclasses import asdict
@@ -19,6 +18,7 @@ from samestep.environments.pins import names as pin_names
 from samestep.errors import Failed, Unsupported
 from samestep.export.pruning import attributes_in, pruned
 from samestep.export.specializing import specialized
+from samestep.graph.cost import input_bytes
 from samestep.graph.operators import IGNORED
 from samestep.graph.records import FLOAT, Graph
 from samestep.graph.rewrites import rewritten
@@ -76,7 +76,6 @@ def write_training(folder: Path, case: Case, timed: Result, worker: Worker) -> N
         {*operators, *_TRAINER, *attributes_in(script)},
     )
     inputs = _inputs(case)
-    each_batch = sum(4 * math.prod(problem.graph.shape(name)) for name in problem.graph.inputs)
     settings = {
         "ENVIRONMENT": setup_environment(case.framework, setup),
         "SETUP": asdict(setup),
@@ -88,7 +87,7 @@ def write_training(folder: Path, case: Case, timed: Result, worker: Worker) -> N
         "CLASS_AXIS": workload.network.class_axis,
         "IGNORED": IGNORED,
         "SHARED_WEIGHTS": dict(workload.network.aliases),
-        "MADE_UP_BATCHES": max(1, min(problem.batches, MADE_UP_BYTES // each_batch)),
+        "MADE_UP_BATCHES": max(1, min(problem.batches, MADE_UP_BYTES // input_bytes(problem.graph))),
     }
     files = {f"recipe/{name}.py": source for name, source in modules.items()}
     files |= {

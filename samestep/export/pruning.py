@@ -53,7 +53,7 @@ def pruned(
     kept = {name: pruner.kept(each) for name, each in pruner.modules.items() if each.wanted}
     files = {name: _with_own_imports(tree) for name, tree in kept.items() if not _is_shared(name)}
     shared = [each for name in pruner.shared_order() if name in kept for each in kept[name].body[1:]]
-    imports = {_code(each).strip() + "\n" for each in shared if _is_import(each) and "samestep" not in _code(each)}
+    imports = {code_of(each).strip() + "\n" for each in shared if _is_import(each) and "samestep" not in code_of(each)}
     head = _DOCSTRING + "".join(sorted(imports, key=lambda each: "__future__" not in each))
     return files | {SHARED: head + cst.Module([each for each in shared if not _is_import(each)]).code}
 
@@ -107,7 +107,7 @@ class _Pruner:
 
     def _thinned(self, statement: Statement, local: set[str]) -> Statement:
         """A class of the framework's own kind keeps all its methods, since the framework calls them."""
-        if not isinstance(statement, cst.ClassDef) or not {_code(each.value) for each in statement.bases} <= local:
+        if not isinstance(statement, cst.ClassDef) or not {code_of(each.value) for each in statement.bases} <= local:
             return statement
         members = cst.ensure_type(statement.body, cst.IndentedBlock).body
 
@@ -128,7 +128,7 @@ def _stays(statement: Statement, wanted: set[str], local: set[str]) -> bool:
     """A statement that defines nothing, such as `f.defvjp(...)`, goes with the first definition that it names."""
     if names := _defined(statement):
         return not wanted.isdisjoint(names)
-    named = (node.id for node in ast.walk(ast.parse(_code(statement))) if isinstance(node, ast.Name))
+    named = (node.id for node in ast.walk(ast.parse(code_of(statement))) if isinstance(node, ast.Name))
     return next((each in wanted for each in named if each in local), True)
 
 
@@ -136,7 +136,7 @@ def _stays(statement: Statement, wanted: set[str], local: set[str]) -> bool:
 def _defined(statement: cst.BaseStatement) -> list[str]:
     if isinstance(statement, cst.FunctionDef | cst.ClassDef):
         return [statement.name.value]
-    nodes = ast.walk(ast.parse(_code(statement)))
+    nodes = ast.walk(ast.parse(code_of(statement)))
     return [node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)]
 
 
@@ -174,5 +174,5 @@ def _is_text(statement: Statement) -> bool:
 
 
 @remembered
-def _code(node: cst.CSTNode) -> str:
+def code_of(node: cst.CSTNode) -> str:
     return cst.Module([]).code_for_node(node)

@@ -6,6 +6,8 @@ from types import SimpleNamespace
 
 import libcst as cst
 
+from samestep.export.pruning import code_of
+
 _PLAIN = (ast.Expression, ast.Compare, ast.cmpop, ast.Constant, ast.Tuple, ast.UnaryOp, ast.Not, ast.expr_context)
 _HOLDERS = ("job", "setup", "self.job")
 _ATOMS = (cst.Name, cst.Attribute, cst.Call, cst.Subscript, cst.BaseString, cst.BaseNumber, cst.Dict, cst.List)
@@ -56,7 +58,7 @@ class _Specializer(cst.CSTTransformer):
         if isinstance(test, cst.BooleanOperation):
             decisive = isinstance(test.operator, cst.Or)
             return decisive if self._truth(test.right) == decisive else None
-        tree = ast.parse(f"({cst.Module([]).code_for_node(test)})", mode="eval")
+        tree = ast.parse(f"({code_of(test)})", mode="eval")
         if not self._is_known(tree):
             return None
         holder = SimpleNamespace(**self.known)

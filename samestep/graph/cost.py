@@ -12,6 +12,11 @@ def parameters(graph: Graph) -> int:
     return sum(math.prod(graph.shape(name)) for name in graph.parameters)
 
 
+def input_bytes(graph: Graph) -> int:
+    """Of a batch."""
+    return sum(4 * math.prod(graph.shape(name)) for name in graph.inputs)
+
+
 def forward_flops(graph: Graph) -> int:
     """For a batch."""
     return sum(flops for flops, _ in _products(graph))

@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import tempfile
+import threading
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -29,6 +30,7 @@ from samestep.worker.files import load_tensors
 _DOWNLOADS = ("HF_", "TORCH_HOME", "SSL_CERT_", "REQUESTS_CA_BUNDLE", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
 _DOWNLOAD_FOLDERS = {"HF_HOME": "huggingface", "TORCH_HOME": "torch"}
 
+_asking = threading.Lock()  # cases that are verified side by side share the one worker
 _last = ExitStack()  # the worker of the newest import, which waits in case another batch size is wanted
 atexit.register(_last.close)
 
@@ -92,7 +94,8 @@ class _Session:
     def graph_for(self, size: int) -> Graph:
         folder = self.folder
         if size != json.loads((folder / "description.json").read_text())["batch_size"]:
-            folder = cache.built(folder / f"sizes/{size}", lambda into: self._ask(size, into))
+            with _asking:
+                folder = cache.built(folder / f"sizes/{size}", lambda into: self._ask(size, into))
         return Graph.from_json(json.loads((folder / "graph.json").read_text()))
 
     def _ask(self, size: int | None, into: Path) -> list[str]:

@@ -1,6 +1,5 @@
 """What is measured: a workload, and the framework and settings that compute it."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -11,9 +10,9 @@ from safetensors.numpy import load_file
 from samestep import catalog
 from samestep.cache import digest
 from samestep.data.dataset import Dataset
-from samestep.environments.manifest import Framework
+from samestep.environments.manifest import STOCK, Framework
 from samestep.errors import BadInput, Unsupported
-from samestep.graph.cost import parameters, training_flops
+from samestep.graph.cost import input_bytes, parameters, training_flops
 from samestep.graph.optimizer import Optimizer
 from samestep.graph.records import Graph
 from samestep.graph.rewriting import for_predicting
@@ -99,15 +98,23 @@ class Case:
     nodes: int = 1
 
     def setup(self, recipe: str) -> Setup:
-        return Setup(
-            style=self.style, recipe=recipe, device=self.device, precision=self.precision, threads=self.threads
-        )
+        style, recipe = (STOCK, "") if recipe == STOCK else (self.style, recipe)
+        return Setup(style=style, recipe=recipe, device=self.device, precision=self.precision, threads=self.threads)
 
     def recipes(self, graph: Graph | None = None) -> list[str]:
         """The ways to run this case, or another graph with its settings, the preferred one first."""
-        fits = self.workload.task, self.device, (graph or self.workload.timed_graph).operators
-        fitting = [name for name, each in self.framework.manifest.recipes.items() if each.fits(*fits)]
-        return fitting if self.style == "tuned" and fitting else [""]
+        manifest, case = self.framework.manifest, (self.workload.task, self.device, graph or self.workload.timed_graph)
+        return [name for name in manifest.recipes if self.style == "tuned" and manifest.fits(name, *case)] or [""]
+
+    def takes(self, recipe: str) -> bool:
+        if recipe == STOCK:
+            return (self.workload.task, self.style) == ("train", "tuned") and STOCK in self.framework.manifest.styles
+        return recipe in self.recipes()
+
+    def about(self, recipe: str) -> str:
+        if recipe == STOCK:
+            return "the stock code, since no other recipe does better here"
+        return self.framework.manifest.recipes[recipe].about if recipe else ""
 
     def blank_result(self) -> Result:
         workload, timed, trains = self.workload, self.workload.timed_graph, self.workload.task == "train"
@@ -133,7 +140,7 @@ class Case:
             digest=workload.problem.digest,
             parameters=parameters(workload.problem.graph),
             flops_per_step=training_flops(timed),
-            input_bytes_per_step=sum(4 * math.prod(timed.shape(name)) for name in timed.inputs),
+            input_bytes_per_step=input_bytes(timed),
             steps_per_epoch=workload.problem.batches if trains else 1,
             learning_rate=workload.optimizer.learning_rate if trains else None,
             seed=workload.seed,

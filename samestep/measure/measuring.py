@@ -56,8 +56,8 @@ class Verified:
 
     def result(self, timing: Fields) -> Result:
         evidence = {name: value for name, value in vars(self.proof).items() if name in Result.__struct_fields__}
-        notes = list(_notes(self.started.case.blank_result(), self.proof))
-        return self.started.result(evidence | {"notes": notes}, timing)
+        result = self.started.result(evidence | {"notes": []}, timing)
+        return msgspec.structs.replace(result, notes=[*result.notes, *_notes(result, self.proof)])
 
 
 @dataclass(frozen=True)
@@ -179,7 +179,7 @@ class Measurement:
             "versions": versions,
             "packages": worker.packages(),
             "recipe": recipe,
-            "recipe_about": self.case.framework.manifest.recipes[recipe].about if recipe else "",
+            "recipe_about": self.case.about(recipe),
             "import_seconds": worker.import_seconds,
         }
 

@@ -88,6 +88,8 @@ def _baseline(scheduler: Scheduler) -> Baseline | None:
 
 
 def _remeasure(scheduler: Scheduler, baseline: Baseline | None) -> dict[str, str]:
+    if not scheduler.plan.recipe:
+        remeasuring.fall_back_to_stock(scheduler)
     apart = remeasuring.compare_with_baseline(scheduler, lambda: _gate(scheduler, baseline))
     if scheduler.plan.repeat == 1:  # or else the user has chosen the number of processes
         remeasuring.measure_disturbed_again(scheduler)

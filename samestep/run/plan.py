@@ -14,7 +14,7 @@ from samestep import catalog, options
 from samestep.compare.baselines import Baseline
 from samestep.compare.thresholds import Threshold
 from samestep.environments.images.engine import Engine, find_engine
-from samestep.environments.manifest import Framework, load_framework
+from samestep.environments.manifest import STOCK, Framework, load_framework
 from samestep.errors import BadInput, unknown
 from samestep.launch.cores import usable_cores
 from samestep.launch.launchers import Places
@@ -68,7 +68,7 @@ def make_plan(given: Options, mode: Mode = "sample") -> Plan:
     # A GPU case gets the most cores that were asked for and exist, so that they never hold it back.
     gpu_threads = max((count for count in threads if count <= cores), default=min(threads))
     places = [(device, count) for device in devices for count in (threads if device == "cpu" else [gpu_threads])]
-    recipes = {name for framework in frameworks for name in framework.manifest.recipes}
+    recipes = {STOCK, *(name for framework in frameworks for name in framework.manifest.recipes)}
     if (recipe := given.get("recipe") or "") and recipe not in recipes:
         raise unknown("recipe", recipe, sorted(recipes))
     settings: dict[str, Any] = {
@@ -99,7 +99,7 @@ def make_plan(given: Options, mode: Mode = "sample") -> Plan:
     if not cases:
         whose = "a PyTorch or Keras model of your own" + ", or an ONNX file in a runtime," * (task == "infer")
         raise BadInput(f"only {whose} has the style {styles[0]}; see docs/your-model.md")
-    if recipe and not any(recipe in case.recipes() for case in cases):
+    if recipe and not any(case.takes(recipe) for case in cases):
         raise BadInput(f"the recipe {recipe} fits none of the selected cases; `samestep list` shows whose it is")
     plan = Plan(cases, mode, recipe=recipe, **settings)
     if isinstance(plan.compare, Baseline) and not plan.compare.overlaps([case.blank_result() for case in cases]):

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from samestep import cache
-from samestep.environments.manifest import Recipe
+from samestep.environments.manifest import STOCK, Recipe
 from samestep.errors import Failed, NoTiming
 from samestep.graph.rewrites import REWRITES, effective
 from samestep.measure.case import Case
@@ -17,6 +17,7 @@ from samestep.measure.measuring import Measurement
 from samestep.results.machine import this_machine
 from samestep.results.records import SAMPLED, Mode, Result
 from samestep.results.writing import write_whole
+from samestep.verify.proof import Mismatch
 
 ALLOCATOR = ("MALLOC_", "GLIBC_")
 
@@ -49,8 +50,12 @@ def changes(case: Case, name: str) -> Iterator[Change]:
 def take_best(measurement: Measurement, mode: Mode, recipe: str = "") -> Result:
     """Measure with `recipe` if it fits the case, and else with the fastest that verifies. Raises NoTiming."""
     fitting = measurement.case.recipes()
-    if recipe in fitting or len(fitting) == 1:
-        return measurement.take(recipe if recipe in fitting else fitting[0], mode)
+    if not measurement.case.takes(recipe):
+        recipe = "" if mode == "verify" else remembered(measurement)
+    if recipe:
+        return measurement.take(recipe, mode)
+    if len(fitting) == 1:
+        return _take_only(measurement, fitting[0], mode)
     if mode == "verify":  # any of them may be timed later
         results, refusals = _try_each(measurement, fitting, mode)
         for name, error in refusals.items():
@@ -58,14 +63,24 @@ def take_best(measurement: Measurement, mode: Mode, recipe: str = "") -> Result:
                 raise type(error)(f"recipe {name}: {error}")
         return _noting(max(results, key=lambda result: result.update_error or result.output_error or 0), refusals)
 
-    if known := remembered(measurement):
-        return measurement.take(known, mode)
     results, refusals = _try_each(measurement, fitting, "sample")
     best = min(results, key=lambda result: (result.noisy, result.training_seconds))
     faulty = any(isinstance(error, Failed) for error in refusals.values())  # a fault is shown on every run
     if not faulty and not any(each.noisy for each in results):
         remember(measurement, best.recipe)
     return _noting(best if mode in SAMPLED else measurement.take(best.recipe, mode), refusals)
+
+
+def _take_only(measurement: Measurement, recipe: str, mode: Mode) -> Result:
+    """Shards can't compute a loss that is no mean over the examples, which leaves the stock code."""
+    try:
+        return measurement.take(recipe, mode)
+    except Mismatch as error:
+        case = measurement.case
+        sharded = recipe and case.framework.manifest.recipes[recipe].sharded and case.threads > 1
+        if not (sharded and case.takes(STOCK) and not case.workload.network.loss):
+            raise
+        return _noting(measurement.take(STOCK, mode), {recipe: error})
 
 
 def remember(measurement: Measurement, recipe: str) -> None:
@@ -75,7 +90,7 @@ def remember(measurement: Measurement, recipe: str) -> None:
 def remembered(measurement: Measurement) -> str:
     """The winner of an earlier trial, if there was one."""
     choice = _choice(measurement)
-    return choice.read_text() if choice.exists() and choice.read_text() in measurement.case.recipes() else ""
+    return choice.read_text() if choice.exists() and measurement.case.takes(choice.read_text()) else ""
 
 
 def _choice(measurement: Measurement) -> Path:

@@ -7,6 +7,7 @@ from functools import cache
 from samestep.compare.comparison import Change, verdict_of
 from samestep.compare.intervals import ratio
 from samestep.compare.thresholds import Gate
+from samestep.environments.manifest import STOCK
 from samestep.errors import NoTiming
 from samestep.measure.case import Case
 from samestep.measure.turns import Side
@@ -30,10 +31,22 @@ def measure_disturbed_again(scheduler: Scheduler) -> None:
             scheduler.measure(case, expected=False)
 
 
+def fall_back_to_stock(scheduler: Scheduler) -> None:
+    """The stock code is a candidate for `tuned` too. Its own case is its trial, so that no run pays for a second."""
+    for table in tables(scheduler.ordered_results()):
+        for tuned in (each for each in table.timed if each.style == "tuned" and each.recipe != STOCK):
+            stock, case = table.cell(tuned.label, Place.of(tuned), STOCK), scheduler.case(tuned)
+            if stock and stock.samples and case.takes(STOCK) and ratio(tuned, stock).value > 1:
+                _compare_cases(scheduler, tuned, stock, MOST_PROCESSES)
+                if not (tuned := scheduler.results[case.name]).samples or (slowdown := ratio(tuned, stock)).noisy:
+                    continue
+                if slowdown.low > 1 and scheduler.switch_recipe(case, STOCK):
+                    scheduler.remember_recipe(case)
+
+
 def compare_with_baseline(scheduler: Scheduler, gate: Callable[[], Gate]) -> dict[str, str]:
     """Returns why cases couldn't be timed in turns, by their names."""
-    cases = {case.name: case for case in scheduler.plan.cases}
-    compared = [cases[each.case.name] for each in gate().changes if each.ratio() and each.verdict != "unchanged"]
+    compared = [scheduler.case(each.case) for each in gate().changes if each.ratio() and each.verdict != "unchanged"]
     return {case.name: why for case in compared if (why := _compare(scheduler, case, gate))}
 
 
@@ -85,7 +98,7 @@ def compare_within_tables(scheduler: Scheduler) -> None:
 
 
 def _compare_cases(scheduler: Scheduler, result: Result, other: Result, most: int) -> None:
-    case, rival = (next(case for case in scheduler.plan.cases if case.name == each.name) for each in (result, other))
+    case, rival = map(scheduler.case, (result, other))
 
     def decided() -> bool:
         return verdict_of(ratio(scheduler.results[case.name], other)) != "inconclusive"

@@ -7,8 +7,10 @@ import time
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
+import psutil
 from filelock import Timeout
 from msgspec.structs import replace
 
@@ -33,6 +35,8 @@ from samestep.run.memory_advice import advice
 from samestep.run.plan import TRAININGS, Plan
 from samestep.run.recipes import changes, remember, take_best
 from samestep.run.trained import with_serving
+
+MEMORY_MARGIN = 5  # a case, with the states that the driver compares, takes up to so many times another's worker
 
 
 class Observer:
@@ -97,8 +101,24 @@ class Scheduler:
         ]
         queue = [case for cases in passes for case in _shuffled(cases)]
         self.observer.expect(queue)
-        for case in queue:
-            self.measure(case)
+        if self.plan.mode == "verify" and all(map(self._on_own_cores, queue)):
+            for _, cases in itertools.groupby(queue, lambda case: case.workload):
+                self._verify_side_by_side(*cases)
+        else:
+            for case in queue:
+                self.measure(case)
+
+    def _verify_side_by_side(self, first: Case, *others: Case) -> None:
+        """Importing and compiling take one core each. The first case proves the import, and shows the memory needed."""
+        self.measure(first)
+        needed = MEMORY_MARGIN * max(self.results[first.name].peak_rss_bytes or 2**50, 2**29)
+        lanes = max(1, min(len(usable_cores()), len(others), psutil.virtual_memory().available // needed))
+        with self.cores(), ThreadPool(lanes) as pool:  # whose threads don't hold up Ctrl-C
+            verified = pool.imap(lambda case: self._attempt(case, self.plan.recipe), others)
+            for case in others:
+                self.observer.begin(case)
+                self.record(result := next(verified))
+                self.observer.end(result)
 
     def measure(self, case: Case, expected: bool = True) -> None:
         """In one more process. A case that once had no timing gets none."""
@@ -144,7 +164,7 @@ class Scheduler:
 
     def switch_recipe(self, case: Case, recipe: str) -> bool:
         """Start the case anew with this recipe, if that is another, fits and works, and the user has named none."""
-        if self.plan.recipe or recipe == self.results[case.name].recipe or recipe not in case.recipes():
+        if self.plan.recipe or recipe == self.results[case.name].recipe or not case.takes(recipe):
             return False
         with self.cores():
             result = self._attempt(case, recipe)
@@ -194,6 +214,9 @@ class Scheduler:
         result = replace(result, reason=scrub(result.reason), notes=list(map(scrub, result.notes)))
         self.results[result.name] = result
         self.journal.add(result, self.output)
+
+    def case(self, result: Result) -> Case:
+        return next(case for case in self.plan.cases if case.name == result.name)
 
     def ordered_results(self) -> list[Result]:
         return [self.results[case.name] for case in self.plan.cases if case.name in self.results]

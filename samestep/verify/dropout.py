@@ -45,8 +45,8 @@ def check_dropout(worker: Worker, reference: Reference, truth: FirstSteps, unche
     own: list[Array] = []
     for draws in DRAWS:
         own += map(actual, range(len(own), draws))
-        truth.with_dropout.extend(map(expected, range(len(truth.with_dropout), draws)))
-        wanted = truth.with_dropout[:draws]
+        truth.with_dropout.update({seed: expected(seed) for seed in range(draws) if seed not in truth.with_dropout})
+        wanted = [truth.with_dropout[seed] for seed in range(draws)]
         scatter, wanted_scatter = (np.var(each, 0, ddof=1).sum() for each in (own, wanted))
         ratio = (scatter * reference.copies + 1e-12) / (wanted_scatter + 1e-12)  # copies have masks of their own
         gap = norm(np.mean(own, 0) - np.mean(wanted, 0)) ** 2 / ((scatter + wanted_scatter) / draws + 1e-8)

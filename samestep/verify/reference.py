@@ -136,7 +136,7 @@ class FirstSteps:
     weights: Tensors
     steps: dict[int, Step]  # from those weights, by batch: the first and the last
     noise: dict[str, float]
-    with_dropout: list[Array] = field(default_factory=list)  # samples of the first step's gradients, by seed
+    with_dropout: dict[int, Array] = field(default_factory=dict)  # samples of the first step's gradients, by seed
 
 
 def first_steps(reference: Reference, seed: int) -> FirstSteps:

@@ -13,6 +13,7 @@ from samestep.graph import operators as op
 from samestep.graph.building import parameter
 from samestep.graph.rewriting import rewrite
 from samestep.importers import imported
+from samestep.launch.cores import usable_cores
 from samestep.launch.launchers import Places
 from samestep.launch.worker import Worker
 from samestep.run.workloads import choose_workloads
@@ -134,6 +135,12 @@ print((model.eval()(**inputs).argmax(2) == targets)[targets >= 0].float().mean()
 """
     command, folder = [python_of("torch"), "-B", "-c", script], Path(tiny("")).parent
     assert float(subprocess.run(command, cwd=folder, capture_output=True, check=True).stdout) > 0.8
+
+
+@pytest.mark.skipif(len(usable_cores()) < 2, reason="shards need two cores")
+def test_a_loss_that_shards_get_wrong_is_timed_with_the_stock_code(tiny, measure):
+    (result,) = measure(model=tiny("summed"), framework="tensorflow", style="tuned", threads=2)
+    assert result.samples and result.recipe == "stock" and "recipe shards was left out" in result.notes[0]
 
 
 @pytest.mark.exhaustive

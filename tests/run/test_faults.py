@@ -12,17 +12,19 @@ import pytest
 
 from samestep import cache
 from samestep.launch.worker import Worker
+from samestep.run.engine import run
+from samestep.run.plan import make_plan
 
 
 @pytest.fixture
 def beside_numpy(measure, troubled, small_model):
-    def run(trouble, **given):
+    def both(trouble, **given):
         frameworks, python = [troubled(trouble), "numpy"], f"troubled={sys.executable}"
         own, other = measure(**{"framework": frameworks, "python": python, "model": small_model()} | given)
         assert other.status == "ok" and other.samples
         return own
 
-    return run
+    return both
 
 
 def wait_until(condition):
@@ -98,6 +100,21 @@ def test_a_trial_chooses_the_faster_recipe_once(beside_numpy, capsys, monkeypatc
     capsys.readouterr()
     assert beside_numpy("none").recipe == "well"
     assert "trying recipe" not in capsys.readouterr().err
+
+
+def test_tuned_runs_the_stock_code_where_that_is_faster(troubled, small_model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("samestep.results.records.DISTURBED", 1)
+    manifest = (folder := troubled("mistuned")) / "framework.toml"
+    manifest.write_text(manifest.read_text().replace('styles = ["tuned"]', ""))
+    given = {"framework": folder, "python": f"troubled={sys.executable}", "model": small_model(), "threads": 1}
+
+    def recipes(**more):
+        return {each.style: each.recipe for each in run(make_plan(given | more)).results}
+
+    assert recipes() == {"stock": "", "tuned": "stock"}
+    assert recipes(style="tuned") == {"tuned": "stock"}
+    assert recipes(recipe="well") == {"stock": "", "tuned": "well"}
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])

@@ -48,7 +48,7 @@ def trainer(job, weights, examples):
             time.sleep(120)
         if TROUBLE == "diverges" and len(calls) > 4:
             return float("nan")
-        if job.recipe == "slow":
+        if job.recipe == "slow" or (TROUBLE == "mistuned" and job.style == "tuned"):
             time.sleep(0.002 * steps)
         return train(start, steps)
 

@@ -89,3 +89,16 @@ def model_alone():
 
 def wrong_inputs():
     return nn.Linear(3, 2), (torch.randn(4, 5),), torch.randn(4, 2)
+
+
+class Summed(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv = nn.Conv2d(1, 2, 3)
+
+    def forward(self, x):
+        return (self.conv(x) / 10).square().sum()
+
+
+def summed():
+    return Summed(), (torch.randn(4, 1, 6, 6),), None
