@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Any, ClassVar
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -85,6 +86,26 @@ class Fused(Operators):
 
 
 class FusedCpu(Fused):
+    def dropout(self, x: Array, rate: float) -> Array:
+        """By a hash of each element's place, on MurmurHash3's constants. Threefry takes twenty rounds for that."""
+        self.key, key = jax.random.split(self.key)
+        (first, second), chance = jax.random.key_data(key), rate * self.dropping
+        draws = lax.iota(jnp.uint32, x.size).reshape(x.shape) + first
+        draws = (draws ^ (draws >> 16)) * jnp.uint32(0x85EBCA6B) + second
+        draws = (draws ^ (draws >> 13)) * jnp.uint32(0xC2B2AE35)
+        return jnp.where(draws >= jnp.uint32(chance * 2.0**32), x * (1 / (1 - chance)), 0)
+
+    def linear(self, x: Array, kernel: Array, bias: Array | None) -> Array:
+        """The kernel's gradient takes a transpose, into whose scalar loop XLA would fuse whatever comes before it."""
+        if x.ndim <= 2:
+            return super().linear(x, kernel, bias)
+        y = self.materialized(self.materialized(x.reshape(-1, x.shape[-1])) @ kernel)
+        return self.biased(y, bias).reshape(*x.shape[:-1], -1)
+
+    @staticmethod
+    def takes_whole(call: Any) -> bool:
+        return call.operator != "attention" and Fused.takes_whole(call)  # JAX's own is slower than its definition
+
     def lstm_from_zero(self, x: Array, kernel: Array, recurrent: Array, bias: Array) -> Arrays:
         rows = x.reshape(-1, x.shape[2])
         return loops.gathered(rows, jnp.arange(len(rows)).reshape(x.shape[:2]), kernel, recurrent, bias)

@@ -8,7 +8,21 @@ from tensorflow import Tensor
 
 from .operators import Axes, Operators, Pads
 
+MANY_CLASSES = 64  # from which several fast kernels beat one slow one
 MOST_UNROLLED = 200  # tokens. The time to trace a recurrent layer grows with them, so a longer one stays a loop
+
+
+class Compiled(Operators):
+    """For XLA on a CPU."""
+
+    def dropout(self, x: Tensor, rate: float) -> Tensor:
+        """By a hash of each element's place, on MurmurHash3's constants, which XLA fuses where it can't fuse Philox."""
+        first, second = tf.unstack(tf.random.stateless_uniform([2], next(self.seeds), None, None, tf.uint32))
+        draws = tf.reshape(tf.cast(tf.range(x.shape.num_elements()), tf.uint32), x.shape) + first
+        draws = (draws ^ tf.bitwise.right_shift(draws, 16)) * 0x85EBCA6B + second
+        draws = (draws ^ tf.bitwise.right_shift(draws, 13)) * 0xC2B2AE35
+        chance = rate * self.dropping
+        return tf.where(draws >= tf.cast(chance * 2.0**32, tf.uint32), x * (1 / (1 - chance)), 0.0)
 
 
 class Fused(Operators):
@@ -17,6 +31,33 @@ class Fused(Operators):
     def pooled_conv(self, x: Tensor, kernel: Tensor, bias: Tensor | None, pads: Pads, window: Axes, **_: Any) -> Tensor:
         """Pools before it adds the bias, which then has fewer pixels to cross in both directions."""
         return self._biased(tf.nn.max_pool2d(self._convolved(x, kernel, pads), window, window, "VALID"), bias)
+
+    def dropout(self, x: Tensor, rate: float) -> Tensor:
+        """Each random number serves two elements."""
+        count, dropped = x.shape.num_elements(), min(round(rate * 2**16), 2**16 - 1) * self.dropping
+        words = tf.random.stateless_uniform([-(-count // 2)], next(self.seeds), None, None, tf.int32)
+        draws = tf.reshape(tf.reshape(tf.bitcast(words, tf.int16), [-1])[:count], x.shape)
+        kept = tf.cast(draws >= tf.cast(dropped - 2**15, tf.int16), tf.float32)
+        return x * (kept * (2**16 / (2**16 - dropped)))
+
+    def _cross_entropies(self, logits: Tensor, targets: Tensor) -> Tensor:
+        """TensorFlow's own kernel goes element by element, and its softmax doesn't."""
+        if logits.shape[1] < MANY_CLASSES:
+            return super()._cross_entropies(logits, targets)
+        places = tf.stack([tf.range(logits.shape[0]), targets], axis=1)
+
+        @tf.custom_gradient
+        def losses(logits: Tensor) -> Any:
+            chances = tf.nn.softmax(logits)
+
+            def gradient(shares: Tensor) -> Tensor:
+                return tf.tensor_scatter_nd_sub(chances * shares[:, None], places, shares)
+
+            # The likeliest class gives the logarithm of the sum, where the target's own chance may have underflowed.
+            total = tf.reduce_max(logits, axis=1) - tf.math.log(tf.reduce_max(chances, axis=1))
+            return total - tf.gather_nd(logits, places), gradient
+
+        return losses(logits)
 
     def _normalized_batch(self, x: Tensor, scale: Tensor, shift: Tensor, epsilon: float) -> tuple[Tensor, ...]:
         """One kernel each way, where Keras 3 composes a dozen."""

@@ -267,11 +267,14 @@ class Operators:
 
     def cross_entropy(self, logits: Tensor, targets: Tensor, ignoring: bool) -> Tensor:
         if not ignoring:
-            return tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(targets, _float32(logits)))
-        losses = tf.nn.sparse_softmax_cross_entropy_with_logits(tf.maximum(targets, 0), _float32(logits))
+            return tf.reduce_mean(self._cross_entropies(logits, targets))
+        losses = self._cross_entropies(logits, tf.maximum(targets, 0))
         counted = _float32(targets != IGNORED)
         self.counted.append(tf.reduce_sum(counted))
         return tf.reduce_sum(losses * counted) / next(self.counts, self.counted[-1])
+
+    def _cross_entropies(self, logits: Tensor, targets: Tensor) -> Tensor:
+        return tf.nn.sparse_softmax_cross_entropy_with_logits(targets, _float32(logits))
 
     def binary_cross_entropy(self, logits: Tensor, targets: Tensor) -> Tensor:
         targets, logits = (tf.reshape(_float32(each), [-1]) for each in (targets, logits))  # as columns, XLA copies one

@@ -10,7 +10,7 @@ import tensorflow as tf
 from samestep.graph.source import program
 from samestep.worker.contract import Job, State, Tensors
 
-from .fused import Fused
+from .fused import Compiled, Fused
 from .operators import Operators
 
 STREAM = 2**16  # seeds, for the dropouts of one shard on one node
@@ -20,7 +20,8 @@ class Network:
     """The job's graph, with a variable for each of its weights."""
 
     def __init__(self, job: Job, weights: Tensors) -> None:
-        graph, table = job.graph, Fused if job.recipe in ("shards", "graph") else Operators
+        graph = job.graph
+        table = Fused if job.recipe in ("shards", "graph") else Compiled if job.recipe == "xla" else Operators
         self.table = partial(table, job.device == "gpu", tf.bfloat16 if job.precision == "bf16" else tf.float32)
         self.program = program(graph, table, self.table().whole)
         self.constants = {name: tf.constant(array) for name, array in self.program.constants.items()}

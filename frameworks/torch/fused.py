@@ -12,8 +12,7 @@ from torch.nn import functional as F
 
 from .operators import Operators, Pads, Sizes, evenly_padded, on_images, pad
 
-LARGE_PRODUCT = 4_000_000  # multiplications, from which oneDNN's cost per call no longer matters
-CLEAR_GAIN = 0.9  # oneDNN's time over MKL's, below which the choice is more than noise
+LARGE_PRODUCT = 1_000_000  # multiplications, below which oneDNN's cost per call outweighs any gain
 NARROW = {"cpu": 1, "cuda": 16}  # outputs: too few for a matrix product to fill its tiles
 
 
@@ -28,8 +27,16 @@ class Fused(Operators):
         rows = x.numel() // len(kernel)
         # Products in bf16 go to oneDNN unasked.
         large = rows * kernel.numel() >= LARGE_PRODUCT and x.is_cpu and not torch.is_autocast_enabled("cpu")
-        pays = large and _onednn_pays(rows, *kernel.shape, torch.is_grad_enabled())
-        return (_onednn_linear if pays else F.linear)(x, kernel.T, bias)
+        return (_best_linear(rows, *kernel.shape, torch.is_grad_enabled()) if large else F.linear)(x, kernel.T, bias)
+
+    def dropout(self, x: Tensor, *, rate: float) -> Tensor:
+        """On a CPU each random number takes as long as a hundred multiplications, so one serves four elements."""
+        if not (x.is_cpu and self.dropping):
+            return super().dropout(x, rate=rate)
+        words = torch.empty(-(-x.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
+        dropped = min(round(rate * 2**16), 2**16 - 1)
+        kept = words.view(torch.int16)[: x.numel()].view(x.shape).float().ge_(dropped - 2**15)
+        return x * kept.mul_(2**16 / (2**16 - dropped)).to(x.dtype)
 
     @on_images
     def avg_pool(self, x: Tensor, *, window: Sizes, strides: Sizes, pads: Pads) -> Tensor:
@@ -58,11 +65,18 @@ def _onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     return rows.reshape(*x.shape[:-1], -1)
 
 
+def _convolved_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """A 1×1 convolution with its channels last goes to oneDNN too, and without a copy of its input or its output."""
+    pixels = x.reshape(math.gcd(16, x.numel() // x.shape[-1]), -1, 1, x.shape[-1])  # or one thread would go to MKL
+    y = F.conv2d(pixels.movedim(3, 1), weight[:, None, None].movedim(3, 1), bias)
+    return y.movedim(1, 3).reshape(*x.shape[:-1], -1)
+
+
 @functools.cache
-def _onednn_pays(rows: int, inputs: int, outputs: int, training: bool) -> bool:
-    """By trial, in the first step. MKL is faster on Intel's processors, and half as fast on some of AMD's."""
+def _best_linear(rows: int, inputs: int, outputs: int, training: bool) -> Callable[..., Tensor]:
+    """By trial, in the first step. MKL is the fastest on Intel's processors, and half as fast on some of AMD's."""
     x, weight = (torch.ones(size, inputs, requires_grad=training) for size in (rows, outputs))
-    gradient = torch.ones(rows, outputs)
+    gradient, forms = torch.ones(rows, outputs), (F.linear, _convolved_linear, _onednn_linear)
 
     def seconds(linear: Callable[..., Tensor]) -> float:
         began, y = time.perf_counter(), linear(x, weight, None)
@@ -70,8 +84,7 @@ def _onednn_pays(rows: int, inputs: int, outputs: int, training: bool) -> bool:
             torch.autograd.grad(y, (x, weight), gradient)
         return time.perf_counter() - began
 
-    onednn, mkl = map(min, zip(*((seconds(_onednn_linear), seconds(F.linear)) for _ in range(4)), strict=True))
-    return onednn < CLEAR_GAIN * mkl
+    return min((form for _ in range(4) for form in forms), key=seconds)
 
 
 class Compilable(Fused):

@@ -1,5 +1,6 @@
 """A graph as an nn.Module."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ class Model(nn.Module):
 
     def __init__(self, job: Job, op: Operators, weights: Tensors) -> None:
         super().__init__()
-        self.op, self.program = op, program(job.graph, op, _has_kernel)
+        self.op, self.program = op, program(job.graph, op, partial(_has_kernel, job))
         device, orders = DEVICES[job.device], _memory_orders(job.graph)
         self.weights: dict[str, Tensor] = {}
         for name, array in weights.items():
@@ -59,7 +60,7 @@ def _memory_orders(graph: Graph) -> dict[str, Shape]:
     return orders
 
 
-def _has_kernel(call: Call) -> bool:
+def _has_kernel(job: Job, call: Call) -> bool:
     """Whether PyTorch's own call means the same. The others are written out."""
     x, settings = call.inputs[0], call.settings
     match call.operator:
@@ -67,6 +68,8 @@ def _has_kernel(call: Call) -> bool:
             pairs = zip(call.inputs[3:], call.outputs[1:], strict=True)
             spare = all(old.readers == 1 and (new.readers or old.kind == "constant") for old, new in pairs)
             return spare and x.size > call.inputs[1].size
+        case "attention":  # with dropout a CPU has no kernel for it, and `tuned` has faster masks
+            return not (settings["dropout"] and (job.style, job.device) == ("tuned", "cpu"))
         case "fixed_batch_norm":
             return all(each.kind in ("buffer", "constant") for each in call.inputs[3:])
         case "conv_transpose":

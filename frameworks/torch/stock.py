@@ -34,12 +34,14 @@ class Stock(Training):
     def feed(self, examples: Tensors) -> None:
         self.examples = [as_tensor(examples[name]) for name in self.job.graph.inputs]
 
-    def train(self, start: int, steps: int) -> float:
-        rows, device = self.job.rows(start, steps), DEVICES[self.job.device]
-        dataset = TensorDataset(*(each[rows] for each in self.examples))
-        total = torch.zeros((), device=device)
+    def batches(self, start: int, steps: int) -> Iterable[list[Tensor]]:
+        dataset = TensorDataset(*(each[self.job.rows(start, steps)] for each in self.examples))
         # Without a generator of its own, a loader takes a seed from dropout's.
-        for batch in DataLoader(dataset, self.job.batch_size, generator=torch.Generator()):
+        return DataLoader(dataset, self.job.batch_size, generator=torch.Generator())
+
+    def train(self, start: int, steps: int) -> float:
+        total = torch.zeros((), device=(device := DEVICES[self.job.device]))
+        for batch in self.batches(start, steps):
             with mixed_precision(self.job):
                 loss = self.model(*(each.to(device) for each in batch))
             loss.backward()

@@ -1,9 +1,10 @@
 """The branches of TensorFlow's tables that the conformance checks don't reach, and its GPU recipes on the CPU."""
 
+import numpy as np
 import pytest
 
 from samestep.graph import operators as op
-from samestep.graph.building import build
+from samestep.graph.building import build, constant
 from samestep.graph.optimizer import Optimizer
 from samestep.launch.cores import usable_cores
 from samestep.run.conformance import checks
@@ -42,6 +43,11 @@ def shards_that_ignore_unequal_numbers(s):
     return build([logits], op.cross_entropy_along(logits, tags, 2, ignoring=True))
 
 
+def many_classes_whose_chances_underflow(s):
+    logits = op.gather(s.weight(WORDS, 100), s.words, axis=0) + constant(np.arange(100) // 98 * 120.0)
+    return build([logits], op.cross_entropy_along(logits, s.tags, 2, ignoring=True))
+
+
 def start(recipe):
     threads = min(2, len(usable_cores()))
     plan = make_plan({"model": "lr", "framework": "tensorflow", "style": "tuned", "threads": threads})
@@ -60,6 +66,7 @@ def sharded():
     [
         windows,
         shards_that_ignore_unequal_numbers,
+        many_classes_whose_chances_underflow,
         pytest.param(one_token_and_too_many_to_unroll, marks=pytest.mark.exhaustive),
     ],
 )

@@ -1,7 +1,10 @@
 """Graphs that PyTorch's plain calls crash on, or compute otherwise."""
 
+import subprocess
+
 import pytest
 
+from samestep import catalog
 from samestep.environments.installing import Environment
 from samestep.environments.manifest import load_framework
 from samestep.graph import operators as op
@@ -44,6 +47,27 @@ def output_padding_as_long_as_the_stride(s):
 )
 def test_a_form_that_pytorch_lacks_verifies(worker, draw):
     steps_and_predictions(worker, sketched(draw, Optimizer("sgd", 0.01)))
+
+
+LINEAR_FORMS = """
+import sys, pathlib, torch
+from samestep.worker.boot import load_package
+load_package("adapter", pathlib.Path(sys.argv[1]))
+from adapter.fused import _convolved_linear, _onednn_linear
+for rows, with_bias in ((4, 8), True), ((7,), False), ((), True):
+    given = [torch.randn(*shape, requires_grad=True) for shape in ((*rows, 40), (24, 40), (24,))][: 2 + with_bias]
+    forms = torch.nn.functional.linear, _convolved_linear, _onednn_linear
+    outputs = [form(*(given + [None])[:3]) for form in forms]
+    wanted, *others = ((y, torch.autograd.grad(y.sin().sum(), given)) for y in outputs)
+    torch.testing.assert_close(others, [wanted, wanted], rtol=1e-4, atol=1e-4)
+"""
+
+
+def test_every_form_that_the_trial_of_a_linear_layer_may_choose_is_the_same():
+    framework = load_framework("torch")
+    command = [Environment(framework, "cpu").install(print), "-B", "-c", LINEAR_FORMS, framework.folder / "adapter.py"]
+    done = subprocess.run(command, cwd=catalog.ROOT, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
 
 
 def test_bf16_verifies_on_any_processor():

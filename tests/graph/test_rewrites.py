@@ -1,6 +1,7 @@
 """Every rewrite leaves the reference's step and predictions as they were."""
 
 import json
+from collections import Counter
 from functools import cache
 
 import numpy as np
@@ -20,6 +21,7 @@ from samestep.verify.conformance.graphs import TOKENS, WORDS, sketched
 AFTER = {
     "shifted_depthwise": ["channels_last"],
     "batch_last_wider": ["channels_last", "pool_before_activation", "pooled_conv"],
+    "patch_products": ["channels_last"],
     "whole_blocks": ["channels_first"],
     "distinct_tokens": ["sparse_lookups"],
     "folded_pixels": ["channels_last"],
@@ -34,6 +36,29 @@ def stems(s):
     x, edges = op.narrow(s.images, axis=1, start=0, stop=3), [op.NO_PADS, ((1, 0), (0, 1)), ((1, 1), (1, 1))]
     kernels = [s.weight(2, 3, *window) for window in [(2, 3), (4, 2), (7, 7)]]
     return s.classifier(*(op.conv(x, kernel, strides=(2, 2), pads=pads) for kernel in kernels for pads in edges))
+
+
+def patches(s):
+    """Windows that don't overlap, which leave some pixels over, and the transposes of such convolutions."""
+    x, shapes = op.narrow(s.images, axis=1, start=0, stop=3), [(1, 1), (2, 3), (1, 2), (3, 1)]
+    down = [op.conv(x, s.weight(2, 3, *each), s.weight(2), strides=each) for each in shapes]
+    up = [op.conv_transpose(down[1], s.weight(2, 3, *each), s.weight(3), strides=each) for each in shapes]
+    return s.classifier(*down, *up, op.conv(x, s.weight(2, 3, 1, 1), strides=(2, 3)))
+
+
+def rotated(s):
+    """Halves that change places, of which one is sliced twice, and slices that overlap."""
+    x, y = (op.gather(s.weight(WORDS, 8), s.words, axis=0) for _ in range(2))
+    first, second, again = (op.narrow(x, axis=2, start=start, stop=start + 4) for start in (0, 4, 4))
+    overlapping = (op.narrow(y, axis=2, start=start, stop=stop) for start, stop in [(0, 4), (0, 3), (4, 8)])
+    return s.classifier(op.concat(-second, first, axis=2) * x, op.tanh(again), *overlapping)
+
+
+def gated(s):
+    """Channels in parts of unequal size."""
+    x = op.conv(s.images, s.weight(5, 4, 3, 3))
+    gate, rest = (op.narrow(x, axis=1, start=start, stop=stop) for start, stop in [(4, 5), (0, 4)])
+    return s.classifier(op.sigmoid(gate) * rest)
 
 
 def one_token(s):
@@ -59,11 +84,23 @@ def test_a_slice_passes_through_a_residual_block_to_the_queries():
     assert sorted(tokens) == sorted([1, 1, 4, TOKENS - 2])
 
 
+def test_patches_leave_no_convolution_and_only_slices_that_tile_become_a_split():
+    def operators(sketch, *names):
+        graph = rewritten(for_training(sketched(sketch, Optimizer("sgd", 0.01)).graph_for(2)), names)
+        return Counter(node.operator for node in graph.nodes)
+
+    assert not operators(patches, "channels_last", "patch_products").keys() & {"conv", "conv_transpose"}
+    assert [operators(rotated, "joined_slices")[name] for name in ("split", "narrow")] == [1, 3]
+
+
 @cache
 def problems():
     return [
         sketched(stems, Optimizer("sgd", 0.01)),
         sketched(one_token, Optimizer("sgd", 0.01)),
+        sketched(patches, Optimizer("sgd", 0.01)),
+        sketched(rotated, Optimizer("sgd", 0.01)),
+        sketched(gated, Optimizer("sgd", 0.01)),
         *map(random_problem, range(20)),
         *(check.problem for check in checks()),
     ]

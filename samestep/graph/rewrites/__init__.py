@@ -8,6 +8,7 @@ from samestep.graph.records import Graph
 from samestep.graph.rewrites import joining, layout, lookups, operands, padding, pooling, predicting, slicing, strides
 from samestep.graph.rewrites.batch_last import batch_last
 from samestep.graph.rewrites.depthwise import shifted_depthwise
+from samestep.graph.rewrites.products import patch_products
 from samestep.graph.rewrites.storing import stored_as_read
 from samestep.graph.rewriting import folded
 
@@ -31,6 +32,8 @@ REWRITES = {
     "folded_pixels": Rewrite(strides.folded_pixels, "A thin convolution at stride 2 runs at stride 1 on 2×2 squares"),
     "indices_with_axes": Rewrite(operands.indices_with_axes, "A single index is a vector of one"),
     "joined_products": Rewrite(joining.joined_products, "Linear layers on the same input are one matrix product"),
+    "joined_slices": Rewrite(slicing.joined_slices, "Slices that tile an axis are one split"),
+    "patch_products": Rewrite(patch_products, "A convolution whose windows don't overlap is a matrix product"),
     "pool_before_activation": Rewrite(pooling.pool_before_activation, "Max pooling comes before the activation"),
     "pooled_conv": Rewrite(pooling.pooled_conv, "A thin first convolution and its max pool are one operator"),
     "pooled_conv_last": Rewrite(layout.pooled_conv_last, "The images after that operator keep their channels last"),

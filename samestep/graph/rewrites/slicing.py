@@ -1,11 +1,13 @@
-"""Many models read one token of their last layer, and compute all of them."""
+"""Less work around slices. Many models read one token of their last layer, and compute all of them."""
 
 import math
+import operator
+from collections import defaultdict
 from functools import cache as remembered
 
 from samestep.graph import operators as op
 from samestep.graph.building import Call, Value
-from samestep.graph.records import Graph
+from samestep.graph.records import Graph, Node, Shape
 from samestep.graph.rewriting import rewrite
 
 BY_ROW = ("linear", "layer_norm", "rms_norm")
@@ -64,3 +66,24 @@ def _same_axis(y: Value, axis: int, x: Value) -> int | None:
     """The axis of `x` that a reshape has left whole as this one of `y`."""
     wanted = math.prod(y.shape[:axis]), y.shape[axis]
     return next((each for each in range(x.ndim) if (math.prod(x.shape[:each]), x.shape[each]) == wanted), None)
+
+
+def joined_slices(graph: Graph) -> Graph:
+    """Slices that tile an axis become one split, whose gradient is a join instead of a sum of padded tensors."""
+    slices = defaultdict[tuple[str, int], list[Node]](list)
+    places: dict[str, tuple[Shape, int]] = {}  # for a slice, the sizes of its split and its own place among them
+    for node in graph.nodes:
+        if node.operator == "narrow" and node.settings["step"] == 1 and node.inputs[0] in graph.learning:
+            slices[node.inputs[0], node.settings["axis"]].append(node)
+    for (name, axis), nodes in slices.items():
+        starts, stops = zip(*sorted({(each.settings["start"], each.settings["stop"]) for each in nodes}), strict=True)
+        if (*starts, graph.shape(name)[axis]) == (0, *stops):
+            sizes = tuple(map(operator.sub, stops, starts))
+            places |= {each.outputs[0]: (sizes, starts.index(each.settings["start"])) for each in nodes}
+    split = remembered(op.split)
+
+    def join(call: Call) -> Value | None:
+        sizes, place = places.get(call.outputs[0].name, ((), 0))
+        return split(call.inputs[0], axis=call.settings["axis"], sizes=sizes)[place] if sizes else None
+
+    return rewrite(graph, join)
