@@ -7,7 +7,7 @@ bench: .venv/installed
 	$(BIN)/pytest benchmarks/ --benchmark-compare $(ARGS)
 
 peers: .venv/installed
-	$(BIN)/python experiments/peers.py $(ARGS)
+	$(BIN)/python experiments/peers/compare.py results/peers $(ARGS)
 
 test: .venv/installed
 	$(BIN)/pytest -m "not exhaustive" $(ARGS)

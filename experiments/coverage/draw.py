@@ -28,9 +28,9 @@ from samestep.run.workloads import choose_workloads
 ARCHITECTURES = Path(__file__).with_name("architectures.py")
 
 
-def drawn(seed, count):
+def drawn(seed, count, size="small"):
     python = Environment(replace(load_framework("torch"), packages=("transformers",)), "cpu").install(print)
-    command = [python, "-B", ARCHITECTURES, str(seed), str(count)]
+    command = [python, "-B", ARCHITECTURES, str(seed), str(count), size]
 
     def build(folder):
         (folder / "draw").write_bytes(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)

@@ -1,170 +1,163 @@
-"""Is `tuned` faster than its peers? One run of Keras at its best beside every framework's `stock` and `tuned`.
+"""How far does the best `tuned` lead the user's own loop and its peers? This gives the figures of docs/results.md.
 
-Takes the options of `samestep run`. By default it runs on the most cores, with the default models and those in
-experiments/models, on which no adapter was tuned.
+Each model is verified and timed in every framework and style, in Keras 3, and in PyTorch as its tuning guide has it.
+The fastest of each kind then take turns in fresh processes, so that the luck which chose them is not in the ratios.
+Each model's results are kept in FOLDER, and the same command goes on where it was stopped.
 """
 
 import argparse
-import shutil
-import subprocess
 import sys
-import tempfile
-from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 from statistics import geometric_mean
 
-from samestep import cache, catalog, options
+import msgspec
+
+from samestep import options
+from samestep.compare.intervals import ratio
 from samestep.environments.installing import Environment
 from samestep.environments.manifest import load_framework
-from samestep.errors import BadInput, NoTiming
+from samestep.errors import BadInput
 from samestep.launch.cores import usable_cores
-from samestep.report.terminal.console import make_console, make_table
-from samestep.results.runs import find_run, load_run
-from samestep.results.table import Place
+from samestep.measure.roofline import roofline
+from samestep.measure.turns import take_turns
+from samestep.report.terminal.progress import Progress
+from samestep.results.records import Pair, Result
 from samestep.results.units import milliseconds
-from samestep.run.plan import values
+from samestep.run.plan import make_plan
+from samestep.run.remeasuring import fall_back_to_stock
+from samestep.run.scheduler import Scheduler
+from samestep.worker.contract import OWN_STYLES
 
 HERE = Path(__file__).resolve().parent
-KERAS = HERE.parent / "examples" / "keras"
-UNSEEN = sorted((HERE / "models").glob("*.toml"))
+EXAMPLES = HERE.parents[1] / "examples"
+ZOO = "resnet18", "mobilenet_v2", "vit", "distilbert", "gpt2", "llama", "gru", "dlrm", "unet", "encoder"
+SETS = "drawn", "zoo", "bundled"
+TURNS = 2  # times that the leaders are started
+PEERS = {
+    "original": lambda each: (each.framework, each.style) == ("torch", "original"),
+    "compiled or by hand": lambda each: each.style in OWN_STYLES and not PEERS["original"](each),
+    "Keras or stock": lambda each: each.framework == "keras" or each.style == "stock",
+}
 
 
-def split_keras():
-    """Keras's stock and each recipe as a framework of its own, because a run keeps only the winner of a trial."""
-    head, *recipes = (KERAS / "framework.toml").read_text().split("[recipes.")
-    parts = {"defaults": ("stock", "")} | {each.partition("]")[0]: ("tuned", f"[recipes.{each}") for each in recipes}
-    for name, (style, recipe) in parts.items():
-        folder = shutil.copytree(KERAS, cache.root() / "peers" / f"keras-{name}", dirs_exist_ok=True)
-        manifest = head.replace('title = "Keras"', f'title = "Keras {name}"\nstyles = ["{style}"]') + recipe
-        (folder / "framework.toml").write_text(manifest)
-        yield folder
-
-
-def measure(given, others):
-    """Returns the run, and the exit status of `samestep run`."""
-    pythons = values(given, "python")
-    own = [entry for entry in pythons if entry.startswith("keras=")]
-    python = (
-        own[-1].partition("=")[2] if own else Environment(load_framework(str(KERAS)), given["device"]).install(print)
-    )
-    peers = list(split_keras())
-    selection = {
-        "framework": [*(values(given, "framework") or catalog.frameworks()), *peers],
-        "model": values(given, "model") or [*options.DEFAULT_MODELS, *UNSEEN],
-        "threads": values(given, "threads") or [max(n for n in options.DEFAULT_THREADS if n <= len(usable_cores()))],
-        "device": [given["device"]],
-        "python": [entry for entry in pythons if entry not in own] + [f"{peer.name}={python}" for peer in peers],
-    }
-    arguments = [f"--{name}={value}" for name, chosen in selection.items() for value in chosen]
-    with tempfile.TemporaryDirectory() as folder:
-        file = Path(given["json"] or Path(folder, "run.json"))
-        command = [sys.executable, "-m", "samestep", "run", *arguments, *others, f"--json={file}"]
-        status = subprocess.run(command, check=False).returncode
-        if status not in (0, 1):
-            sys.exit(status)
-        return load_run(file), status
-
-
-def is_keras(result):
-    return result.framework.partition("-")[0] == "keras"
+class Outcome(msgspec.Struct):
+    results: list[Result]
+    best: Result | None = None  # from the turns
+    leads: dict[str, float] = {}
+    refusal: str = ""
 
 
 def is_ours(result):
-    return result.style == "tuned" and not is_keras(result)
+    return result.style == "tuned" and result.framework != "keras"
 
 
-def fastest(results):
-    return min(results, key=lambda result: result.step_seconds, default=None)
+def with_peers(plan):
+    like, pythons = plan.cases[0], dict(plan.places.pythons)
+    keras = load_framework(str(EXAMPLES / "keras"))
+    peers = [replace(like, framework=keras, style=style) for style in keras.manifest.styles]
+    if original := like.workload.network.original:
+        by_hand = load_framework(str(HERE / "by_hand"))
+        pythons[by_hand.name] = plan.places.python(Environment(original.framework, like.device), print)
+        peers += [replace(like, framework=by_hand, style=style) for style in OWN_STYLES]
+    return replace(plan, cases=plan.cases + peers, places=replace(plan.places, pythons=pythons))
 
 
-def timing(result):
-    return f"{milliseconds(result.step_seconds)} {result.framework_name}" if result else "–"
+def measure(given, without):
+    try:
+        plan = with_peers(make_plan(given))
+    except BadInput as error:
+        return Outcome([], refusal=" ".join(str(error).split()))
+    cases = [each for each in plan.cases if not {each.framework.name, each.style} & set(without)]
+    with Progress() as progress:
+        (scheduler := Scheduler(replace(plan, cases=cases), progress)).run()
+        fall_back_to_stock(scheduler)
+        scheduler.journal.close()
+    results = scheduler.ordered_results()
+    ranking = sorted((each for each in results if each.samples), key=lambda each: each.step_seconds)
+    if not (best := next(filter(is_ours, ranking), None)):
+        return Outcome(results, refusal=results[0].reason)
+    peers = {kind: each for kind, fits in PEERS.items() if (each := next(filter(fits, ranking), None))}
+    sides = [scheduler.side(scheduler.case(each)) for each in (best, *peers.values())]
+    turns = [take_turns(*sides) for _ in range(TURNS)]
+    leads = {}
+    for place, kind in enumerate(peers, 1):
+        pairs = [Pair.of(each[place], each[0], best.identity) for each in turns]
+        leads[kind] = ratio(msgspec.structs.replace(peers[kind], turns=pairs), best).value
+    peak = roofline.__wrapped__(best.threads) if best.roofline else None  # of this minute
+    samples = [each[0].samples[0] for each in turns]
+    return Outcome(results, msgspec.structs.replace(best, samples=samples, conditions=[], roofline=peak), leads)
 
 
-def lead(result, other):
-    """With two decimals, so that a ratio just short of its target isn't rounded up to it."""
-    return f"{other.step_seconds / result.step_seconds:.2f}×" if result and other else "–"
+def models(name, seed, count=8):
+    """Names, and what --model takes."""
+    if name == "bundled":
+        return {each: each for each in options.DEFAULT_MODELS}
+    if name == "zoo":
+        return {each: f"{EXAMPLES}/zoo.py:{each}" for each in ZOO}
+    sys.path.append(str(HERE.parent / "coverage"))
+    from draw import ARCHITECTURES, drawn
+
+    return {each.split("__")[1]: f"{ARCHITECTURES}:{each}" for each in drawn(seed, count, "real")["drawn"]}
 
 
-def keras_table(workloads):
-    names = sorted({each.framework_name for results in workloads.values() for each in results if is_keras(each)})
-    table = make_table(["model"], [name.removeprefix("Keras ") for name in names])
-    for model, results in workloads.items():
-        times = {each.framework_name: milliseconds(each.step_seconds) for each in results}
-        table.add_row(model, *(times.get(name, "–") for name in names))
-    return table
+def row(*cells):
+    print("|", " | ".join(cells), "|")
 
 
-def winners_table(workloads):
-    table = make_table(["model", "best tuned", "best Keras or stock"], ["lead", "over Keras", "of peak"])
-    for model, results in workloads.items():
-        best, peer = fastest(filter(is_ours, results)), fastest(each for each in results if not is_ours(each))
-        share = f"{best.share_of_peak:.0%}" if best and best.share_of_peak else "–"
-        over_keras = lead(best, fastest(filter(is_keras, results)))
-        table.add_row(model, timing(best), timing(peer), lead(best, peer), over_keras, share)
-    return table
+def print_leads(outcomes):
+    kinds = [kind for kind in PEERS if any(kind in each.leads for each in outcomes.values())]
+    row("Model", "Best `tuned`", "ms/step", "Of peak", *(f"Over {kind}" for kind in kinds))
+    row("---", "---", *["--:"] * (2 + len(kinds)))
+    for name, each in outcomes.items():
+        share = f"{each.best.share_of_peak:.0%}" if each.best.share_of_peak else ""
+        leads = (f"{each.leads[kind]:.2f}×" if kind in each.leads else "" for kind in kinds)
+        row(f"`{name}`", each.best.title, milliseconds(each.best.step_seconds), share, *leads)
+    means = (geometric_mean(each.leads[kind] for each in outcomes.values() if kind in each.leads) for kind in kinds)
+    row("Geometric mean", "", "", "", *(f"**{each:.2f}×**" for each in means))
 
 
-def gains_table(workloads):
-    gains, gaps = defaultdict(dict), defaultdict(dict)
-    for model, results in workloads.items():
-        stock = {each.label: each for each in results if each.style == "stock"}
-        for tuned in filter(is_ours, results):
-            if tuned.label in stock:
-                gains[tuned.framework_name][model] = stock[tuned.label].step_seconds / tuned.step_seconds
-            gaps[tuned.framework_name][model] = tuned.step_seconds / fastest(results).step_seconds
-    table = make_table(["", "models", "tuned over stock", "at worst", "most behind the winner"])
-    for name in sorted(gaps):
-        gain = gains[name]
-        mean = f"{geometric_mean(gain.values()):.2f}×" if gain else "–"
-        table.add_row(name, f"{len(gain)} of {len(workloads)}", mean, extreme(min, gain), extreme(max, gaps[name]))
-    return table
-
-
-def extreme(choose, ratios):
-    model = choose(ratios, key=ratios.get, default=None)
-    return f"{ratios[model]:.2f}× {model}" if model else "–"
-
-
-def print_ratios(run):
-    console, places = make_console(), defaultdict(lambda: defaultdict(list))
-    timed = [result for result in run.results if result.samples]
-    for result in timed:
-        alone = len({(each.data, each.batch_size) for each in timed if each.model == result.model}) == 1
-        model = result.model if alone else f"{result.model} {result.data} b{result.batch_size}"
-        places[f"{Place.of(result)}, {result.precision}"][model].append(result)
-    for place, workloads in places.items():
-        default = {name: results for name, results in workloads.items() if results[0].model in options.DEFAULT_MODELS}
-        others = {name: results for name, results in workloads.items() if name not in default}
-        for title, table in {
-            "Keras's fit, ms/step": keras_table(workloads),
-            "The best tuned against its peers and the machine's limit, ms/step": winners_table(workloads),
-            "Geometric means over the default models": gains_table(default),
-            "Geometric means over the other models": gains_table(others),
-        }.items():
-            if table.row_count:
-                console.print(f"\n{title} ({place})", style="bold")
-                console.print(table)
-    if untimed := len(run.results) - len(timed):
-        console.print(f"\nCases without a timing, and so in no ratio: {untimed}")
+def print_times(outcomes):
+    """Of every case, from its own process."""
+    times = {
+        name: {f"{each.title} {each.style}": each for each in outcome.results if each.samples}
+        for name, outcome in outcomes.items()
+    }
+    row("", *(f"`{name}`" for name in times))
+    row("---", *["--:"] * len(times))
+    for case in dict.fromkeys(case for each in times.values() for case in each):
+        row(case, *(milliseconds(each[case].step_seconds) if case in each else "" for each in times.values()))
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    for option in options.SELECT:
-        if option.name in ("framework", "model", "python"):
-            option.declare(parser.add_argument)
-    parser.add_argument("--threads", action="append", metavar="N", help="physical cores (default: the most)")
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", type=Path, metavar="FOLDER")
+    parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
+    parser.add_argument("--seed", type=int, default=2027, help="of the drawn architectures (default: %(default)s)")
+    parser.add_argument("--only", nargs="+", metavar="MODEL", help="measure no others")
+    parser.add_argument("--without", nargs="+", default=[], metavar="NAME", help="frameworks or styles to leave out")
+    parser.add_argument("--threads", default=max(n for n in options.DEFAULT_THREADS if n <= len(usable_cores())))
     parser.add_argument("--device", choices=options.DEVICES, default="cpu")
-    parser.add_argument("--json", metavar="FILE", help="also write the run to this file")
-    parser.add_argument("--saved", metavar="RUN", help="only print the ratios of this run, by number or file")
-    given, others = parser.parse_known_args()
-    try:
-        run, status = (find_run(given.saved), 0) if given.saved else measure(vars(given), others)
-    except (BadInput, NoTiming) as error:
-        parser.exit(2, f"peers: {error}\n")
-    print_ratios(run)
-    sys.exit(status)
+    for option in options.PYTHON, options.ENV:
+        option.declare(parser.add_argument)
+    given = vars(parser.parse_args())
+    for group in given["sets"]:
+        (folder := given["folder"] / group).mkdir(parents=True, exist_ok=True)
+        outcomes = {}
+        for name, model in models(group, given["seed"]).items():
+            if not (file := folder / f"{name}.json").exists() and name in (given["only"] or [name]):
+                own = {"model": model, "with": None if group == "bundled" else "transformers"}
+                file.write_bytes(msgspec.json.encode(measure(given | own, given["without"])))
+            if file.exists():
+                outcomes[name] = msgspec.json.decode(file.read_bytes(), type=Outcome)
+        if timed := {name: each for name, each in outcomes.items() if each.best}:
+            for table in print_leads, print_times:
+                print()
+                table(timed)
+        for name, outcome in outcomes.items():
+            reasons = [f"{each.title} {each.style}: {each.reason}" for each in outcome.results if not each.samples]
+            for reason in reasons or filter(None, [outcome.refusal]):
+                print(f"No timing of {name}: {reason}")
 
 
 if __name__ == "__main__":
