@@ -89,7 +89,7 @@ def refuse(operators: Iterable[str]) -> None:
     if named := list(dict.fromkeys(operators)):
         named[MOST_NAMED:] = [f"and {len(named) - MOST_NAMED} more"] * (len(named) > MOST_NAMED)
         raise BadInput(
-            "these can't be imported; write them with the operators that docs/your-model.md lists:\n  "
+            "these can't be imported; write them with the operators that docs/importing.md lists:\n  "
             + "\n  ".join(named)
         )
 
