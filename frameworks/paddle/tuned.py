@@ -1,4 +1,4 @@
-"""The dynamic graph in a plain loop, over batches that stay on the device."""
+"""The dynamic graph in a plain loop, over batches that stay on the device. The static executor trains more slowly."""
 
 import paddle
 from paddle import Tensor
