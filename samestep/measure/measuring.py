@@ -41,7 +41,7 @@ class Started:
         fields: Fields = self.fields | evidence | timing | {"peak_rss_bytes": self.worker.peak_rss_bytes()}
         if timing:
             fields["gpu"] = self.meter.use(statistics.median(timing["samples"][0]))
-        notes = [*self.fields.get("notes", []), *evidence["notes"]]
+        notes = [*self.fields.get("notes", []), *evidence.get("notes", [])]
         return msgspec.structs.replace(self.case.blank_result(), **fields | {"notes": notes})
 
 
@@ -56,7 +56,7 @@ class Verified:
 
     def result(self, timing: Fields) -> Result:
         evidence = {name: value for name, value in vars(self.proof).items() if name in Result.__struct_fields__}
-        result = self.started.result(evidence | {"notes": []}, timing)
+        result = self.started.result(evidence, timing)
         return msgspec.structs.replace(result, notes=[*result.notes, *_notes(result, self.proof)])
 
 

@@ -111,8 +111,9 @@ class Scheduler:
     def _verify_side_by_side(self, first: Case, *others: Case) -> None:
         """Importing and compiling take one core each. The first case proves the import, and shows the memory needed."""
         self.measure(first)
-        needed = MEMORY_MARGIN * max(self.results[first.name].peak_rss_bytes or 2**50, 2**29)
-        lanes = max(1, min(len(usable_cores()), len(others), psutil.virtual_memory().available // needed))
+        peak = self.results[first.name].peak_rss_bytes  # none if it failed
+        fitting = psutil.virtual_memory().available // (MEMORY_MARGIN * max(peak, 2**29)) if peak else 1
+        lanes = max(1, min(len(usable_cores()), len(others), fitting))
         with self.cores(), ThreadPool(lanes) as pool:  # whose threads don't hold up Ctrl-C
             verified = pool.imap(lambda case: self._attempt(case, self.plan.recipe), others)
             for case in others:
